@@ -1,0 +1,72 @@
+"""The one type that every source of data becomes."""
+
+import abc
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from keras_highway.layers.table import Column
+
+Batch = tuple[np.ndarray, np.ndarray]
+
+
+class Split(abc.ABC):
+    """Labelled examples that can be read again and again, in a repeatable order.
+
+    Inputs are raw: images are (height, width, channels), uint8 where the source has 8-bit pixels
+    and float32 otherwise; rows and vectors are float32. Labels are int32 indices of class names.
+    """
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
+        """Every example once. The order is the stored one, or depends on `seed` alone.
+
+        Only the last batch may be short.
+        """
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Indexed(Split):
+    """A split with random access: the `rows` of `inputs` and `labels`.
+
+    `inputs` is an array, or anything on disk that an array of indices can index.
+    """
+
+    inputs: Any
+    labels: np.ndarray
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def order(self, seed: int | None) -> np.ndarray:
+        """The indices into `inputs`, in the order in which `batches` gives them."""
+        return self.rows if seed is None else np.random.default_rng(seed).permutation(self.rows)
+
+    def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
+        order = self.order(seed)
+        for start in range(0, len(order), size):
+            chosen = order[start : start + size]
+            yield self.inputs[chosen], self.labels[chosen]
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Training, validation and test examples, and what a model must know about them."""
+
+    train: Split
+    validation: Split | None
+    """None only when the user asked for no validation."""
+    test: Split | None
+    class_names: tuple[str, ...]
+    shape: tuple[int, ...]
+    """Of one raw example."""
+    fingerprint: str
+    """A digest that changes when the examples do, but not when their files are moved."""
+    columns: tuple[Column, ...] | None = None
+    """For a table, its feature columns with their training statistics."""

@@ -1,0 +1,16 @@
+"""The error that a user can mend, and help in wording it."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in the input or the settings. Its message is one line: cause, then remedy."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
+    """The error for a name that is not in `known`, with the nearest one if it looks like a typo."""
+    names = sorted(known)
+    close = difflib.get_close_matches(str(name), names, n=1)
+    remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
+    return UserError(f"unknown {kind} {name!r}; {remedy}")

@@ -1,0 +1,21 @@
+"""Keras layers for gated highway networks and Z-Lin. They use `keras.ops`, so any backend runs them."""
+
+# Models from the zoo hold these too. They are imported so that Keras can load such models.
+from keras_highway.layers import batch_norm, maxout, metadata, table  # noqa: F401
+from keras_highway.layers.blocks import HighwayBlock, HWCCBlock, HWGCBlock
+from keras_highway.layers.bottleneck import LinearBottleneck
+from keras_highway.layers.gate import HighwayGate
+from keras_highway.layers.preprocessing import ContrastNormalization
+from keras_highway.layers.whitening import PCAWhitening
+from keras_highway.layers.zero_bias import ZeroBiasReLU
+
+__all__ = [
+    "ContrastNormalization",
+    "HWCCBlock",
+    "HWGCBlock",
+    "HighwayBlock",
+    "HighwayGate",
+    "LinearBottleneck",
+    "PCAWhitening",
+    "ZeroBiasReLU",
+]

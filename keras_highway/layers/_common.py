@@ -1,0 +1,46 @@
+"""What the layers share: registration, argument checks, and one linear map for every rank."""
+
+from numbers import Integral
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_highway.errors import UserError, unknown
+
+Tensor = Any
+Shape = tuple[Any, ...]
+
+register = keras.saving.register_keras_serializable(package="keras_highway")
+
+
+def positive_int(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        raise UserError(f"{name} must be a whole number of 1 or more, not {value!r}")
+    return int(value)
+
+
+def resolve_data_format(data_format: str | None) -> str:
+    resolved = data_format or keras.config.image_data_format()
+    if resolved not in ("channels_last", "channels_first"):
+        raise unknown("data_format", resolved, ["channels_last", "channels_first"])
+    return resolved
+
+
+def channel_axis(data_format: str) -> int:
+    return -1 if data_format == "channels_last" else 1
+
+
+def kernel_shape(input_shape: Shape, size: int, channels: int, filters: int) -> Shape:
+    """A matrix for dense inputs, and a convolution's kernel for 1-D and 2-D ones."""
+    return (*[size] * (len(input_shape) - 2), channels, filters)
+
+
+def project(x: Tensor, kernel: Tensor, bias: Tensor, data_format: str) -> Tensor:
+    """`x @ kernel + bias` for dense inputs; otherwise a convolution that keeps the map's size."""
+    spatial = len(x.shape) - 2
+    if spatial == 0:
+        return ops.matmul(x, kernel) + bias
+    if data_format == "channels_first":
+        bias = ops.reshape(bias, (-1, *[1] * spatial))
+    return ops.conv(x, kernel, padding="same", data_format=data_format) + bias

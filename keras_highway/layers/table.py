@@ -1,0 +1,73 @@
+"""From a table's raw rows to features, with the training statistics kept in the model."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_highway.layers._common import Shape, Tensor, register
+
+LIMIT = 10.0
+"""Standardised numbers are clipped to this many standard deviations."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """A feature column: numbers with their training statistics, or words with their vocabulary.
+
+    In a raw row a missing number is NaN. A word is 1 + its index in `categories`, and 0 if it is
+    missing or was never seen in training.
+    """
+
+    name: str
+    mean: float = 0.0
+    deviation: float = 1.0
+    categories: tuple[str, ...] | None = None
+
+
+@register
+class TableEncoder(keras.layers.Layer):
+    """Imputes and standardises the numbers of raw rows, and one-hot encodes their words.
+
+    A column that was constant in training always gives 0, and an unknown word gives all zeros.
+    """
+
+    def __init__(self, columns: Sequence[Column | Mapping[str, Any]], **kwargs: Any) -> None:
+        super().__init__(**{"name": "table", "dtype": "float32", **kwargs})
+        self.columns = tuple(c if isinstance(c, Column) else _column(**c) for c in columns)
+        numbers = [(i, c) for i, c in enumerate(self.columns) if c.categories is None]
+        self._numeric = np.array([i for i, _ in numbers], "int32")
+        self._mean = np.array([c.mean for _, c in numbers], "float32")
+        self._scale = np.array([1 / c.deviation if c.deviation else 0 for _, c in numbers], "float32")
+        words = [
+            (i, code)
+            for i, column in enumerate(self.columns)
+            for code, _ in enumerate(column.categories or (), start=1)
+        ]
+        self._categorical = np.array([i for i, _ in words], "int32")
+        self._codes = np.array([code for _, code in words], "float32")
+
+    def call(self, rows: Tensor) -> Tensor:
+        parts = []
+        if len(self._numeric):
+            all_numeric = len(self._numeric) == len(self.columns)
+            numbers = rows if all_numeric else ops.take(rows, self._numeric, axis=1)
+            numbers = ops.where(ops.isnan(numbers), 0.0, numbers - self._mean)
+            parts.append(ops.clip(numbers * self._scale, -LIMIT, LIMIT))
+        if len(self._categorical):
+            codes = ops.take(rows, self._categorical, axis=1)
+            parts.append(ops.cast(ops.equal(codes, self._codes), self.compute_dtype))
+        return parts[0] if len(parts) == 1 else ops.concatenate(parts, axis=1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (input_shape[0], len(self._numeric) + len(self._categorical))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "columns": [dataclasses.asdict(c) for c in self.columns]}
+
+
+def _column(categories: Sequence[str] | None = None, **fields: Any) -> Column:
+    return Column(categories=None if categories is None else tuple(categories), **fields)

@@ -1,0 +1,131 @@
+"""PCA whitening, fitted in one streamed pass."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_highway.errors import UserError
+from keras_highway.layers import _common
+from keras_highway.layers._common import Shape, Tensor
+
+MAX_FEATURES = 16_384
+"""The covariance of this many features takes 2 GB."""
+
+
+def principal_axes(batches: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The mean of the rows, their variances along the principal axes, and those axes as columns.
+
+    The largest variance comes first. Axes along which there is only rounding error are left out.
+    """
+    count, origin, total, products = 0, None, np.zeros(1), np.zeros(1)
+    for batch in batches:
+        if origin is None:
+            origin = batch[0].astype(np.float64)  # Sums about a real row do not cancel.
+            products = np.zeros((len(origin), len(origin)))
+        rows = batch - origin
+        count += len(rows)
+        total = total + rows.sum(axis=0)
+        products += rows.T @ rows
+    if origin is None:
+        raise UserError("there are no examples to fit the whitening on")
+    if not np.isfinite(products).all():
+        raise UserError("the examples hold NaN or infinity; impute or remove those values")
+    shift = total / count
+    variances, axes = np.linalg.eigh(products / count - np.outer(shift, shift))
+    real = np.flatnonzero(variances > max(variances[-1], 0) * 1e-10)[::-1]
+    return origin + shift, variances[real], axes[:, real]
+
+
+def _batches(x: Any) -> Iterator[np.ndarray]:
+    parts = (x[i : i + 4096] for i in range(0, len(x), 4096)) if hasattr(x, "shape") else x
+    for part in parts:
+        batch = part if isinstance(part, np.ndarray) else ops.convert_to_numpy(part)
+        if batch.ndim != 2:
+            raise UserError(f"whitening takes batches of vectors, not shape {batch.shape}")
+        _check_width(batch.shape[1])
+        yield batch
+
+
+def _check_width(features: int) -> None:
+    if features > MAX_FEATURES:
+        raise UserError(
+            f"whitening takes at most {MAX_FEATURES} features, not {features}; "
+            "use smaller images (--set image_size=32) or fewer columns"
+        )
+
+
+@_common.register
+class PCAWhitening(keras.layers.Layer):
+    """Projects vectors on their leading principal components, scaled to unit variance.
+
+    Adapt the layer before you call it, and it is as wide as `variance` requires. A layer that is
+    built first keeps its width: it passes features through until it is adapted, and afterwards
+    gives zeros for the components that it does not need.
+
+    Args:
+        variance: The share of the variance to keep, in (0, 1].
+        components: A fixed width for the result.
+
+    >>> whitening = PCAWhitening(0.99)
+    >>> whitening.adapt(np.random.rand(500, 20))
+    >>> white = whitening(np.random.rand(8, 20))
+    """
+
+    def __init__(
+        self, variance: float = 0.99, components: int | None = None, **kwargs: Any
+    ) -> None:
+        # Small components are differences of large numbers, which half precision would lose.
+        kwargs.setdefault("dtype", keras.config.floatx())
+        super().__init__(**kwargs)
+        if not 0 < variance <= 1:
+            raise UserError(f"variance must be above 0 and at most 1, not {variance!r}")
+        self.variance = float(variance)
+        self.components = components
+        if components is not None:
+            self.components = _common.positive_int("components", components)
+
+    def build(self, input_shape: Shape) -> None:
+        features = input_shape[-1]
+        _check_width(features)
+        self.components = self.components or features
+        self.mean = self.add_weight(
+            name="mean", shape=(features,), initializer="zeros", trainable=False
+        )
+        self.kernel = self.add_weight(
+            name="kernel", shape=(features, self.components), initializer="identity", trainable=False
+        )
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the layer has statistics, from `adapt` or from loaded weights."""
+        if not self.built:
+            return False
+        mean, kernel = self.get_weights()
+        return bool(mean.any() or (kernel != np.eye(*kernel.shape, dtype=kernel.dtype)).any())
+
+    def adapt(self, x: Any) -> None:
+        """Fits the layer to an array of vectors, or to an iterable of batches, read once."""
+        mean, variances, axes = principal_axes(_batches(x))
+        explained = np.cumsum(variances) / variances.sum()
+        kept = min(int(np.searchsorted(explained, self.variance)) + 1, len(variances))
+        if not self.built:
+            self.components = self.components or max(kept, 1)
+            self.build((None, len(mean)))
+        if len(mean) != self.mean.shape[0]:
+            raise UserError(f"{self.name} takes {self.mean.shape[0]} features, not {len(mean)}")
+        kernel = np.zeros(self.kernel.shape)
+        kept = min(kept, kernel.shape[1])
+        kernel[:, :kept] = axes[:, :kept] / np.sqrt(variances[:kept])
+        self.set_weights([mean, kernel])
+
+    def call(self, x: Tensor) -> Tensor:
+        return ops.matmul(ops.cast(x, self.compute_dtype) - self.mean, self.kernel)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:-1], self.components or input_shape[-1])
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "variance": self.variance, "components": self.components}

@@ -1,0 +1,71 @@
+"""Turns the dense architectures into Keras layers."""
+
+import keras
+
+from keras_highway.errors import UserError
+from keras_highway.layers import ContrastNormalization, LinearBottleneck, PCAWhitening, ZeroBiasReLU
+from keras_highway.layers._common import Tensor
+from keras_highway.layers.batch_norm import FusedBatchNormalization
+from keras_highway.layers.maxout import Maxout
+from keras_highway.layers.preprocessing import Standardization
+from keras_highway.zoo.architectures import MLP, ZLin
+from keras_highway.zoo.merging import merge
+
+
+def preprocess(x: Tensor, net: ZLin | MLP, encoded: bool) -> Tensor:
+    """Images are contrast normalised, vectors standardised, and `encoded` tables already are."""
+    if None in x.shape[1:]:
+        raise UserError(f"a dense model needs a fixed input shape, not {x.shape[1:]}")
+    if len(x.shape) > 2:
+        x = keras.layers.Flatten(dtype="float32", name="flatten")(x)
+        x = ContrastNormalization(dtype="float32", name="contrast")(x)
+    elif not encoded:
+        x = Standardization(dtype="float32", name="standardization")(x)
+    return PCAWhitening(net.variance, net.components, name="whitening")(x) if net.whiten else x
+
+
+def body(x: Tensor, net: ZLin | MLP) -> Tensor:
+    """The hidden layers."""
+    return _zlin(x, net) if isinstance(net, ZLin) else _mlp(x, net)
+
+
+def drop(x: Tensor, rate: float, before: str) -> Tensor:
+    return keras.layers.Dropout(rate, name=f"{before}_dropout")(x) if rate else x
+
+
+def _zlin(x: Tensor, net: ZLin) -> Tensor:
+    for index in range(2 * net.pairs + net.ends_wide):
+        wide = index % 2 == 0
+        name = f"{'wide' if wide else 'bottleneck'}{index // 2 + 1}"
+        if index > 0 and net.normalize:
+            x = ContrastNormalization(name=f"{name}_normalization")(x)
+        x = drop(x, net.dropout, name)
+        if not wide:
+            x = LinearBottleneck(net.bottleneck, net.bottleneck_bias, name=name)(x)
+        elif net.zero_bias:
+            x = ZeroBiasReLU(net.units, name=name)(x)
+        else:
+            x = keras.layers.Dense(net.units, "relu", name=name)(x)
+    return x
+
+
+def _mlp(x: Tensor, net: MLP) -> Tensor:
+    for index in range(1, net.depth + 1):
+        name = f"dense{index}"
+        fx = _hidden(drop(x, net.dropout, name), net, name)
+        x = fx if index == 1 else merge(x, fx, net, f"block{index - 1}", net.units)
+    return x
+
+
+def _hidden(x: Tensor, net: MLP, name: str) -> Tensor:
+    if net.activation == "maxout":
+        return Maxout(name=f"{name}_maxout")(keras.layers.Dense(2 * net.units, name=name)(x))
+    normalised = net.activation == "batch_norm"
+    x = keras.layers.Dense(
+        net.units, use_bias=not normalised, kernel_initializer="he_normal", name=name
+    )(x)
+    if net.activation == "prelu":
+        return keras.layers.PReLU(keras.initializers.Constant(0.25), name=f"{name}_prelu")(x)
+    if normalised:
+        x = FusedBatchNormalization(momentum=0.9, epsilon=1e-5, name=f"{name}_bn")(x)
+    return keras.layers.ReLU(name=f"{name}_relu")(x)
