@@ -1,0 +1,57 @@
+"""The `keras-highway` command. This package parses arguments and prints; the work is elsewhere.
+
+Each command is a module with `add_arguments(parser)` and `run(arguments)`, and the first line of
+its docstring is its help. Commands import Keras only inside `run`, so that help is quick.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from keras_highway import __version__
+from keras_highway._text import note
+from keras_highway.errors import UserError
+
+_COMMANDS = ("list", "train", "evaluate", "predict", "tune", "export", "inspect", "benchmark")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see {self.prog} --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="keras-highway", description="Train, tune and export highway and Z-Lin networks."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        summary = (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(name, help=summary, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command, and returns its exit status."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        arguments = _parser().parse_args(argv)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # Whoever read the output, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (UserError, OSError) as error:
+        note(f"keras-highway: {' '.join(str(error).splitlines())}")
+        return 2
+    except KeyboardInterrupt:
+        note("keras-highway: interrupted; train and tune resume when you run them again")
+        return 130
+    return 0

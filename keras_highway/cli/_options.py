@@ -1,0 +1,36 @@
+"""Flags that several commands share."""
+
+import argparse
+import tomllib
+from typing import Any
+
+SOURCE_HELP = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
+MODEL_FILE_HELP = "a .keras file, a run folder, or a pretrained name such as hwcc19:fashion_mnist"
+
+
+def add_set(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_assignment,
+        metavar="KEY=VALUE",
+        help=f"{what}; may be repeated",
+    )
+
+
+def settings(arguments: argparse.Namespace, *flags: str) -> dict[str, Any]:
+    """What `--set` gave, and those of `flags` that were given."""
+    given = {flag: getattr(arguments, flag) for flag in flags}
+    return dict(arguments.set) | {key: value for key, value in given.items() if value is not None}
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """A key and its value, which is read as TOML if it is TOML and is text otherwise."""
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form KEY=VALUE")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value
