@@ -18,6 +18,7 @@ class Metadata(keras.layers.Layer):
         architecture: The keyword arguments that its factory was given.
         crop: How an image file is brought to the input's size. None stretches it. A share such as
             0.875 takes that much of the largest centred window with the input's proportions.
+        source_options: How the training table was read, such as its `target`.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class Metadata(keras.layers.Layer):
         model: str | None = None,
         architecture: Mapping[str, Any] | None = None,
         crop: float | None = None,
+        source_options: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"name": "metadata", "dtype": "float32", **kwargs})
@@ -33,6 +35,7 @@ class Metadata(keras.layers.Layer):
         self.model = model
         self.architecture = dict(architecture or {})
         self.crop = crop
+        self.source_options = dict(source_options or {})
 
     def call(self, x: Tensor) -> Tensor:
         return x
@@ -47,4 +50,5 @@ class Metadata(keras.layers.Layer):
             "model": self.model,
             "architecture": dict(self.architecture),
             "crop": self.crop,
+            "source_options": dict(self.source_options),
         }

@@ -75,11 +75,12 @@ def labelled(
     model: str | None = None,
     architecture: Mapping[str, Any] | None = None,
     crop: float | None = None,
+    source_options: Mapping[str, Any] | None = None,
 ) -> keras.Model:
     """`network`, sharing its layers, with this `Metadata` at its end in place of any that it had."""
     previous = find_layer(network, Metadata)
     output = previous.input if previous else network.outputs[0]
-    output = Metadata(class_names, model, architecture, crop)(output)
+    output = Metadata(class_names, model, architecture, crop, source_options)(output)
     inputs = network.inputs[0] if len(network.inputs) == 1 else network.inputs
     return keras.Model(inputs, output, name=network.name)
 
