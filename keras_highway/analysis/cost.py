@@ -1,0 +1,103 @@
+"""What one model costs: its size, its arithmetic and its time."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from keras_highway import layers
+from keras_highway.analysis.watching import walk, watch
+from keras_highway.errors import UserError
+from keras_highway.layers._common import Tensor, channel_axis
+from keras_highway.layers.preprocessing import Standardization
+
+_STATISTICS = (Standardization, layers.PCAWhitening, keras.layers.Normalization)
+_TRANSPOSED = (keras.layers.Conv1DTranspose, keras.layers.Conv2DTranspose)
+_LINEAR = (
+    keras.layers.Dense,
+    keras.layers.Conv1D,
+    keras.layers.Conv2D,
+    keras.layers.Conv3D,
+    keras.layers.DepthwiseConv1D,
+    keras.layers.DepthwiseConv2D,
+    keras.layers.SeparableConv1D,
+    keras.layers.SeparableConv2D,
+    *_TRANSPOSED,
+    layers.HighwayGate,
+    layers.HWCCBlock,
+    layers.LinearBottleneck,
+    layers.PCAWhitening,
+    layers.ZeroBiasReLU,
+)
+
+
+def parameters(model: keras.Model) -> int:
+    """How many numbers training learns, frozen or not, as papers count them.
+
+    The statistics of batch normalisation, standardisation and whitening are left out.
+    """
+    fitted: set[int] = set()
+    for _, layer, _ in walk(model):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            fitted.update((id(layer.moving_mean), id(layer.moving_variance)))
+        elif isinstance(layer, _STATISTICS):
+            fitted.update(map(id, layer.weights))
+    return sum(math.prod(weight.shape) for weight in model.weights if id(weight) not in fitted)
+
+
+def multiply_adds(model: keras.Model) -> int:
+    """For one example, in convolutions and matrix products. Element-wise work is not counted."""
+    linear = {path: layer for path, layer, _ in walk(model) if isinstance(layer, _LINEAR)}
+    counts = []
+
+    def count(path: str, inputs: Tensor, result: Tensor) -> None:
+        layer = linear[path]
+        # Each weight of a kernel is used once at each position.
+        shape = keras.tree.flatten(inputs if isinstance(layer, _TRANSPOSED) else result)[0].shape
+        data_format = getattr(getattr(layer, "gate", layer), "data_format", "channels_last")
+        positions = math.prod(shape) // shape[channel_axis(data_format)]
+        names = ("kernel", "depthwise_kernel", "pointwise_kernel")
+        kernels = [getattr(layer, name) for name in names if hasattr(layer, name)]
+        counts.append(positions * sum(math.prod(kernel.shape) for kernel in kernels))
+
+    watch(model, random_inputs(model, 1), linear, count)
+    return sum(counts)
+
+
+def latency(model: keras.Model, batch_size: int = 1, seconds: float = 0.5) -> float:
+    """The median milliseconds that `predict_on_batch` takes, after a warm-up."""
+    x = random_inputs(model, batch_size)
+    for _ in range(3):
+        model.predict_on_batch(x)
+    return statistics.median(timings(lambda: model.predict_on_batch(x), seconds, at_least=5))
+
+
+def timings(call: Callable[[], object], seconds: float, at_least: int = 1) -> list[float]:
+    """The milliseconds of each call, made again and again for `seconds`."""
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    while len(samples) < at_least or time.perf_counter() < end:
+        start = time.perf_counter()
+        call()
+        samples.append(1000 * (time.perf_counter() - start))
+    return samples
+
+
+def random_inputs(model: keras.Model, examples: int) -> np.ndarray:
+    """Seeded raw inputs: pixels of 0 to 255 for images, and small whole numbers otherwise."""
+    shape = tuple(model.inputs[0].shape[1:])
+    if len(model.inputs) != 1 or None in shape:
+        shapes = [tuple(tensor.shape[1:]) for tensor in model.inputs]
+        raise UserError(
+            f"{model.name} takes inputs of shape {shapes}; to measure it, build it with one input "
+            "of a fixed shape"
+        )
+    top = 256 if len(shape) == 3 else 3
+    return (
+        np.random.default_rng(0)
+        .integers(top, size=(examples, *shape), dtype="uint8")
+        .astype("float32")
+    )

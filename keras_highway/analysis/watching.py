@@ -1,0 +1,56 @@
+"""Runs a model and shows an observer what chosen layers take and give.
+
+A second functional model with more outputs would do that only for flat graphs, and would hold every
+output at once. Watching the calls works in nested and subclassed models too, one layer at a time.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import keras
+
+from keras_highway.errors import UserError
+from keras_highway.layers._common import Tensor
+
+Observer = Callable[[str, Tensor, Tensor], None]
+"""Gets a layer's name, its first argument and its result."""
+
+BATCH_SIZE = 32
+
+
+def walk(parent: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Layer, keras.Layer]]:
+    """Every layer inside `parent` as (path, layer, its parent). A path is like `base/block1`."""
+    # This is `Model.layers`, which plain layers lack although they may hold others.
+    for layer in parent._flatten_layers(include_self=False, recursive=False):
+        yield prefix + layer.name, layer, parent
+        yield from walk(layer, f"{prefix}{layer.name}/")
+
+
+def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Observer) -> None:
+    """Runs `model` for inference on `x` in batches, and calls `see` whenever one of `layers` runs."""
+    examples = len(keras.tree.flatten(x)[0])
+    if not examples:
+        raise UserError("there are no examples to run the model on; give at least one")
+
+    def watched(name: str, call: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        def both(*args: Any, **kwargs: Any) -> Tensor:
+            result = call(*args, **kwargs)
+            see(name, (*args, *kwargs.values())[0], result)
+            return result
+
+        return both
+
+    # A layer that two parents share has two paths, and is watched under the first.
+    unique = {id(layer): (name, layer) for name, layer in reversed(list(layers.items()))}.values()
+    try:
+        for name, layer in unique:
+            vars(layer)["call"] = watched(name, layer.call)
+        for start in range(0, examples, BATCH_SIZE):
+            model(_rows(x, slice(start, start + BATCH_SIZE)), training=False)
+    finally:
+        for _, layer in unique:
+            vars(layer).pop("call", None)
+
+
+def _rows(x: Any, rows: slice) -> Any:
+    return keras.tree.map_structure(lambda array: keras.ops.convert_to_tensor(array[rows]), x)
