@@ -1,0 +1,52 @@
+"""Decoding many images, on every core where that pays."""
+
+import contextlib
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from PIL import Image
+
+from keras_highway.data import images
+from keras_highway.data.images import Form
+from keras_highway.errors import UserError
+
+MOST_NAMED = 10
+_THREADS = min(32, os.cpu_count() or 1)
+
+
+def decode(
+    files: Sequence[images.File], form: Form, threads: bool = True
+) -> tuple[np.ndarray, dict[int, str]]:
+    """The images in `files`, and for each one that cannot be read, its position and the cause."""
+    if len(form.shape) != 3 or form.shape[2] not in (1, 3):
+        raise UserError(f"the model takes examples of shape {form.shape}, not images; give arrays")
+    pixels, faults = np.zeros((len(files), *form.shape), "uint8"), {}
+
+    def one(position: int) -> None:
+        try:
+            pixels[position] = images.read(files[position], form)
+        except images.Unreadable as error:
+            faults[position] = str(error)
+
+    with without_size_warning(), ThreadPoolExecutor(_THREADS) as pool:
+        list((pool.map if threads else map)(one, range(len(files))))
+    return pixels, dict(sorted(faults.items()))
+
+
+def refusal(faults: Sequence[tuple[object, str]]) -> UserError:
+    """The error for these pairs of a file's name and a cause."""
+    named = ", ".join(f"{name} ({cause})" for name, cause in faults[:MOST_NAMED])
+    more = " and more" if len(faults) > MOST_NAMED else ""
+    return UserError(
+        f"cannot read {named}{more}; replace or remove {'them' if len(faults) > 1 else 'it'}"
+    )
+
+
+@contextlib.contextmanager
+def without_size_warning() -> Iterator[None]:
+    """Pillow warns of a size that `images` refuses anyway."""
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        yield

@@ -1,0 +1,141 @@
+"""From an image file or array to a model's input: the one path of training and prediction.
+
+In order: upright by EXIF, 16 bits to 8, transparency on white, grey or RGB, crop, resize.
+"""
+
+import collections
+import contextlib
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from keras_highway.errors import UserError
+
+PIXEL_LIMIT = 80_000_000
+BACKGROUND = 255
+"""The grey level, white, that shows through transparent pixels."""
+DEFAULT_SIDE = 64
+"""Images larger than this, or of mixed sizes, are trained on at this size unless one is set."""
+FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    *(".ppm", ".pgm", ".pbm", ".avif"),
+)
+
+_FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so it antialiases.
+_LUMA = np.array([0.299, 0.587, 0.114], "float32")  # Pillow's weights for mode "L".
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+
+File = str | os.PathLike[str] | IO[bytes]
+
+
+class Form(NamedTuple):
+    """What examples are brought to: a shape, channels last, and a crop as `Metadata` has it."""
+
+    shape: tuple[int, ...]
+    crop: float | None = None
+
+
+class Unreadable(UserError):
+    """A file gives no image. The message is the cause alone; the caller knows the file's name."""
+
+
+def read(file: File, form: Form) -> np.ndarray:
+    """The image in `file`, as uint8 of `form.shape`."""
+    with _opened(file) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return _pixels(_opaque(_eight_bit(image)), form)
+
+
+def convert(pixels: np.ndarray, form: Form) -> np.ndarray:
+    """An image of (height, width, channels), uint8 or float32, in `form` and the same type."""
+    if pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
+        return _pixels(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), form)
+    if pixels.shape[2] == 3 and form.shape[2] == 1:
+        pixels = pixels @ _LUMA[:, None]
+    planes = [_sized(Image.fromarray(plane), form) for plane in np.moveaxis(pixels, 2, 0)]
+    return np.broadcast_to(np.stack([np.asarray(plane) for plane in planes], 2), form.shape)
+
+
+def window(height: int, width: int, form: Form) -> tuple[int, int, int, int]:
+    """The top, left, height and width of the part of an image that is resized.
+
+    An image that already has the input's size is never cropped.
+    """
+    if form.crop is None or (height, width) == form.shape[:2]:
+        return 0, 0, height, width
+    scale = form.crop * min(height / form.shape[0], width / form.shape[1])
+    rows, columns = (max(1, round(side * scale)) for side in form.shape[:2])
+    return (height - rows) // 2, (width - columns) // 2, rows, columns
+
+
+def usual_shape(files: Iterable[File]) -> tuple[int, int, int]:
+    """The shape to train on: the size of most `files` if it is small, and grey if all are."""
+    sizes: collections.Counter[tuple[int, int]] = collections.Counter()
+    grey = True
+    for file in files:
+        with contextlib.suppress(Unreadable), _opened(file) as image:
+            if _is_small(image.size):
+                ImageOps.exif_transpose(image, in_place=True)
+            sizes[image.height, image.width] += 1
+            grey &= image.mode != "P" and Image.getmodebase(image.mode) == "L"
+    common = [size for size, n in sizes.items() if 2 * n > sizes.total() and _is_small(size)]
+    height, width = common[0] if common else (DEFAULT_SIDE, DEFAULT_SIDE)
+    return height, width, 1 if grey else 3
+
+
+def _is_small(size: tuple[int, int]) -> bool:
+    return max(size) <= DEFAULT_SIDE
+
+
+@contextlib.contextmanager
+def _opened(file: File) -> Iterator[Image.Image]:
+    too_large = f"past the limit of {PIXEL_LIMIT // 10**6} million pixels"
+    try:
+        with Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > PIXEL_LIMIT:
+                raise Unreadable(too_large)
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise Unreadable(too_large) from None
+    except Image.UnidentifiedImageError:
+        raise Unreadable("empty, or not an image") from None
+    except _DAMAGE as error:
+        raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow narrows 16-bit colour as it reads it, but would clip 16-bit grey."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    levels = np.asarray(image)
+    if image.mode == "F" or levels.min() < 0 or levels.max() > 65535:
+        raise Unreadable("its pixels are not of 8 or 16 bits, so their range is unknown")
+    return Image.fromarray((levels >> 8).astype("uint8"))
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    background = Image.new("RGBA", image.size, (BACKGROUND, BACKGROUND, BACKGROUND, 255))
+    return Image.alpha_composite(background, image.convert("RGBA"))
+
+
+def _pixels(image: Image.Image, form: Form) -> np.ndarray:
+    mode = "L" if form.shape[2] == 1 else "RGB"
+    image = image if image.mode == mode else image.convert(mode)
+    return np.asarray(_sized(image, form)).reshape(form.shape)
+
+
+def _sized(image: Image.Image, form: Form) -> Image.Image:
+    size = form.shape[1], form.shape[0]
+    if image.size == size:
+        return image
+    if form.crop is not None:
+        top, left, height, width = window(image.height, image.width, form)
+        image = image.crop((left, top, left + width, top + height))
+    return image.resize(size, _FILTER)

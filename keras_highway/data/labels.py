@@ -1,0 +1,114 @@
+"""Labels, and how they are matched with a model's classes: by name wherever there are names."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from keras_highway._text import note
+from keras_highway.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labels:
+    """For each example, its index among `names`. Bare numbers are their own names."""
+
+    names: tuple[str, ...]
+    codes: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def present(self) -> list[str]:
+        return [self.names[code] for code in np.unique(self.codes)]
+
+    def named(self, class_names: Sequence[str] | None) -> "Labels":
+        """These labels under the `class_names` that a user or a file gave, if any."""
+        if class_names is None:
+            return self
+        if twice := [name for name, n in collections.Counter(class_names).items() if n > 1]:
+            raise UserError(f"class_names holds {twice[0]!r} twice; give each class one name")
+        known = set(class_names)
+        if not known.issuperset(self.present()) and _are_numbers(self.present()):
+            known = {str(index) for index in range(len(class_names))}
+            codes = self._among([str(index) for index in range(len(class_names))])
+        else:
+            codes = self._among(class_names)
+        if strange := [name for name in self.present() if name not in known]:
+            raise UserError(
+                f"the {len(class_names)} class_names do not cover the label {listed(strange)}; "
+                "name every class, in the order of the labels 0, 1, 2 and so on"
+            )
+        return Labels(tuple(class_names), codes)
+
+    def indices(self, class_names: Sequence[str], what: str) -> np.ndarray:
+        """Each example's index among the `class_names` of a model, or of its training data.
+
+        Where only one side has names, the other's numbers are positions among them.
+        """
+        known, positions = set(class_names), [str(index) for index in range(len(class_names))]
+        strange = [name for name in self.present() if name not in known]
+        if not strange:
+            return self._among(class_names)
+        if known.isdisjoint(self.names):
+            if set(strange) <= set(positions) and not _are_numbers(class_names):
+                note(f"The labels of {what} are numbers, taken as: {_numbered(class_names)}")
+                return self._among(positions)
+            unnamed = list(class_names) == positions and not _are_numbers(self.names)
+            if unnamed and len(self.names) == len(class_names):
+                note(f"The model's classes are numbers, taken as: {_numbered(self.names)}")
+                return self.codes
+        raise UserError(
+            f"{what} has the class {listed(strange)}, which training never saw (it has "
+            f"{listed(class_names)}); rename or remove those examples, or train with some"
+        )
+
+    def _among(self, names: Sequence[str]) -> np.ndarray:
+        index = {name: position for position, name in enumerate(names)}
+        return np.array([index.get(name, -1) for name in self.names], "int32")[self.codes]
+
+
+def from_array(values: np.ndarray, what: str) -> Labels:
+    """Labels from whole numbers or text, of shape (N,) or (N, 1), or from one-hot rows."""
+    if values.ndim == 2 and values.shape[1] > 1:
+        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
+            raise UserError(f"the labels of {what} are rows, but not one-hot; give one class each")
+        return Labels(tuple(map(str, range(values.shape[1]))), values.argmax(1).astype("int32"))
+    if values.size != len(values):
+        raise UserError(f"the labels of {what} have shape {values.shape}; give one class each")
+    values = values.reshape(-1)
+    if values.dtype.kind == "O":
+        values = np.array(values.tolist())
+    if values.dtype.kind in "bf" and np.isfinite(values).all() and (values % 1 == 0).all():
+        values = values.astype("int64")
+    if values.dtype.kind not in "iuUST":
+        raise UserError(f"the labels of {what} are not all whole numbers or text; give classes")
+    found, codes = np.unique(values, return_inverse=True)
+    return from_names(text(found), codes)
+
+
+def from_names(names: Sequence[str], codes: np.ndarray) -> Labels:
+    """Labels with their `names` sorted: as numbers if all are numbers, so 2 comes before 10."""
+    order = sorted(sorted(set(names)), key=int) if _are_numbers(names) else sorted(set(names))
+    return Labels(tuple(order), Labels(tuple(names), codes)._among(order))
+
+
+def text(values: np.ndarray) -> list[str]:
+    items = values.reshape(-1).tolist()
+    return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in items]
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def _numbered(names: Sequence[str]) -> str:
+    first = ", ".join(f"{index} = {name}" for index, name in enumerate(names[:3]))
+    return first + (" and so on" if len(names) > 3 else "")
+
+
+def _are_numbers(names: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"-?[0-9]+", name) for name in names)

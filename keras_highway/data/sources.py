@@ -1,0 +1,234 @@
+"""From whatever a user names as data to a `Dataset`, or to a `Split` in a model's terms."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_highway._text import note
+from keras_highway.data import arrays, folders, forms, idx, splitting, storage, tfds
+from keras_highway.data.dataset import Dataset, Indexed, Split
+from keras_highway.data.labels import Labels
+from keras_highway.data.options import SourceOptions
+from keras_highway.data.parts import Part, Parts
+from keras_highway.errors import UserError, unknown
+from keras_highway.zoo import stored
+
+SAMPLE = Path(__file__).with_name("sample.npz")
+MOST_VALIDATION_IMAGES = 5000
+_DEFAULTS = SourceOptions()
+_KINDS = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
+
+
+def load(
+    source: Any,
+    test_data: Any = None,
+    options: SourceOptions = _DEFAULTS,
+    like: keras.Model | None = None,
+) -> Dataset:
+    """The examples of `source`, with those of `test_data` in place of its test split.
+
+    With `like`, a trained model, images get its shape and crop, and tables its columns.
+    """
+    if isinstance(source, Dataset):
+        if test_data is not None:
+            raise UserError("a Dataset has its own test split; leave out test_data")
+        return source
+    if is_table(source):
+        return _load_table(source, test_data, options, like)
+    parts = _parts(source)
+    others = parts if test_data is None else _held_out(_parts(test_data))
+    train = _training_part(parts)
+    labels = train.labels.named(options.class_names)
+    if len(present := labels.present()) < 2:
+        raise UserError(f"{train.name} has one class only, {present[0]!r}; give two or more")
+    chosen = _division(parts, train, labels, options)
+    if "test" in others:
+        chosen["test"] = _whole(others["test"]())
+    # Every label is checked before any pixel is read.
+    codes = {
+        split: part.labels.named(options.class_names).indices(labels.names, part.name)
+        for split, (part, _) in chosen.items()
+    }
+    form = forms.for_training(train.shape(), options, like)
+    if isinstance(train, folders.FolderPart | tfds.EncodedPart) and not (
+        options.image_size or like
+    ):
+        size = "×".join(map(str, form.shape))
+        note(f"Reading images as {size}; the options image_size and channels change that")
+    splits = {split: part.read(rows, codes[split], form) for split, (part, rows) in chosen.items()}
+    return Dataset(
+        splits["train"],
+        splits.get("validation"),
+        splits.get("test"),
+        labels.names,
+        form.shape,
+        _fingerprint(splits, labels.names, form.shape),
+    )
+
+
+def load_for(
+    model: keras.Model, source: Any, options: SourceOptions = _DEFAULTS, split: str = "test"
+) -> Split:
+    """Labelled examples in the model's terms: its shape, crop, columns and class names.
+
+    "test" is the source's test split, or else its own validation split, or else all of it.
+    "train" and "validation" are as `load` gives them.
+    """
+    if split not in ("train", "validation", "test"):
+        raise unknown("split", split, ["train", "validation", "test"])
+    class_names = stored.metadata(model).class_names
+    if isinstance(source, Dataset):
+        return _split_of(source, split, model)
+    if is_table(source):
+        return _table_for(model, source, options, split)
+    if stored.columns(model) is not None:
+        raise UserError("the model was trained on a table; give a table or a DataFrame")
+    parts = _parts(source)
+    if split == "test":
+        part, rows = _whole(_held_out(parts)["test"]())
+    else:
+        train = _training_part(parts)
+        chosen = _division(parts, train, train.labels.named(options.class_names), options)
+        if split not in chosen:
+            raise UserError("there are no validation examples; set validation above 0")
+        part, rows = chosen[split]
+    codes = part.labels.named(options.class_names).indices(class_names, part.name)
+    return part.read(rows, codes, forms.for_model(model, part.shape(), options))
+
+
+def is_table(source: Any) -> bool:
+    """Whether `source` is for the table reader. pandas is imported only for a file it may read."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not path.is_file() or _is_sample(source) or path.suffix.lower() == ".npz":
+            return tfds.is_table(source) and not path.exists()
+        from keras_highway.data import tables
+
+        return tables.is_table(path)
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def _parts(source: Any) -> Parts:
+    if isinstance(source, tuple | list):
+        return arrays.from_python(source)
+    if "tensorflow" in sys.modules and isinstance(source, sys.modules["tensorflow"].data.Dataset):
+        return {"train": functools.partial(arrays.from_tf_data, source)}
+    if not isinstance(source, str | os.PathLike):
+        raise UserError(
+            f"cannot use a {type(source).__name__} as data; give (x, y), a tf.data.Dataset, "
+            f"a DataFrame, {_KINDS}"
+        )
+    path = SAMPLE if _is_sample(source) else Path(source)
+    if source and path.is_dir():
+        return idx.find(path) or folders.find(path)
+    if path.is_file() and path.suffix.lower() == ".npz":
+        return arrays.from_npz(path)
+    if path.is_file():
+        raise UserError(f"{path} is not labelled data of this kind; give {_KINDS}")
+    if isinstance(source, str) and tfds.could_be_name(source):
+        return tfds.find(source)
+    raise UserError(f"{os.fspath(source)!r} does not exist; give {_KINDS}")
+
+
+def _is_sample(source: Any) -> bool:
+    return isinstance(source, str) and source == "sample"
+
+
+def _training_part(parts: Parts) -> Part:
+    if "train" not in parts:
+        raise UserError(f"the data has no training split, only {' and '.join(parts)}; add one")
+    return parts["train"]()
+
+
+def _held_out(parts: Parts) -> Parts:
+    split = next(name for name in ("test", "validation", "train") if name in parts)
+    if split == "validation":
+        note("The data has no test split, so its validation split is used")
+    return {"test": parts[split]}
+
+
+def _whole(part: Part) -> tuple[Part, np.ndarray]:
+    return part, np.arange(len(part.labels))
+
+
+def _division(
+    parts: Parts, train: Part, labels: Labels, options: SourceOptions
+) -> dict[str, tuple[Part, np.ndarray]]:
+    """The part and the rows that make the training split, and the validation split if any."""
+    if options.validation is None and "validation" in parts:
+        rows, validation = _whole(train)[1], _whole(parts["validation"]())
+    else:
+        most = MOST_VALIDATION_IMAGES
+        rows, held = splitting.carve(labels.codes, options.validation, options.split_seed, most)
+        validation = train, held
+    chosen = {
+        "train": (train, splitting.subset(labels.codes, rows, options.limit, options.split_seed))
+    }
+    return chosen | ({"validation": validation} if len(validation[1]) else {})
+
+
+def _fingerprint(splits: dict[str, Split], names: tuple[str, ...], shape: tuple[int, ...]) -> str:
+    digest = hashlib.blake2b(ascii((names, shape)).encode(), digest_size=16)
+    for name, split in splits.items():
+        digest.update(f"{name} {len(split)}".encode())
+        if isinstance(split, tfds.Streamed | folders.Uncached):
+            digest.update(split.digest)
+            continue
+        for inputs, labels in split.batches(storage.chunk_rows(shape)):
+            digest.update(np.ascontiguousarray(inputs).data)
+            digest.update(labels.data)
+    return digest.hexdigest()
+
+
+def _split_of(dataset: Dataset, split: str, model: keras.Model) -> Split:
+    found = getattr(dataset, split)
+    if split == "test":
+        found = found or dataset.validation or dataset.train
+    if found is None:
+        raise UserError("there are no validation examples; set validation above 0")
+    names = stored.metadata(model).class_names
+    if names == dataset.class_names:
+        return found
+    if not isinstance(found, Indexed):
+        raise UserError("the Dataset's classes are not the model's; give the data's source instead")
+    codes = np.zeros_like(found.labels)
+    codes[found.rows] = Labels(dataset.class_names, found.labels[found.rows]).indices(
+        names, "the data"
+    )
+    return Indexed(found.inputs, codes, found.rows)
+
+
+def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, SourceOptions]:
+    """What the table reader takes for `source`."""
+    if isinstance(source, str) and tfds.is_table(source) and not Path(source).exists():
+        return tfds.frames(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
+    return source, options
+
+
+def _load_table(
+    source: Any, test_data: Any, options: SourceOptions, like: keras.Model | None
+) -> Dataset:
+    from keras_highway.data import tables
+
+    if test_data is not None and not is_table(test_data):
+        raise UserError(f"the test data is missing or not a table; give one like the training data")
+    rows, options = _rows_of(source, options)
+    return tables.load_table(rows, test_data, options, stored.columns(like) if like else None)
+
+
+def _table_for(model: keras.Model, source: Any, options: SourceOptions, split: str) -> Split:
+    from keras_highway.data import tables
+
+    if split != "test":
+        return _split_of(_load_table(source, None, options, model), split, model)
+    rows, options = _rows_of(source, options)
+    return tables.table_for(
+        rows, options, stored.columns(model), stored.metadata(model).class_names
+    )

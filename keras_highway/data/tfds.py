@@ -1,0 +1,6 @@
+import re
+TABLE_TARGET = "class_label"
+class EncodedPart: ...
+class Streamed: ...
+def is_table(source): return source == "higgs"
+def could_be_name(source): return False
