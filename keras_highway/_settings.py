@@ -11,6 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from keras_highway.errors import UserError, unknown
 
 T = TypeVar("T")
+NONE = "none"
+"""Stands for None in TOML, which has no such value, unless the setting is itself text."""
 
 
 class Limit(NamedTuple):
@@ -46,7 +48,8 @@ def updated(settings: T, changes: Mapping[str, Any], kind: str = "setting") -> T
 def _checked(key: str, value: Any, hint: Any) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):  # Always `X | None`.
-        return None if value is None else _checked(key, value, arguments[0])
+        absent = value is None or (arguments[0] is not str and str(value) == NONE)
+        return None if absent else _checked(key, value, arguments[0])
     if origin is Annotated:
         value = _checked(key, value, arguments[0])
         if not arguments[1].holds(value):

@@ -2,8 +2,9 @@
 
 import math
 import statistics
-import time
+
 from collections.abc import Callable
+from time import perf_counter
 
 import keras
 import numpy as np
@@ -48,8 +49,11 @@ def parameters(model: keras.Model) -> int:
     return sum(math.prod(weight.shape) for weight in model.weights if id(weight) not in fitted)
 
 
-def multiply_adds(model: keras.Model) -> int:
-    """For one example, in convolutions and matrix products. Element-wise work is not counted."""
+def multiply_adds(model: keras.Model, x: np.ndarray | None = None) -> int:
+    """For one example, in convolutions and matrix products. Element-wise work is not counted.
+
+    A model whose input has no fixed shape needs some inputs `x`.
+    """
     linear = {path: layer for path, layer, _ in walk(model) if isinstance(layer, _LINEAR)}
     counts = []
 
@@ -63,7 +67,7 @@ def multiply_adds(model: keras.Model) -> int:
         kernels = [getattr(layer, name) for name in names if hasattr(layer, name)]
         counts.append(positions * sum(math.prod(kernel.shape) for kernel in kernels))
 
-    watch(model, random_inputs(model, 1), linear, count)
+    watch(model, random_inputs(model, 1) if x is None else x[:1], linear, count)
     return sum(counts)
 
 
@@ -78,11 +82,11 @@ def latency(model: keras.Model, batch_size: int = 1, seconds: float = 0.5) -> fl
 def timings(call: Callable[[], object], seconds: float, at_least: int = 1) -> list[float]:
     """The milliseconds of each call, made again and again for `seconds`."""
     samples: list[float] = []
-    end = time.perf_counter() + seconds
-    while len(samples) < at_least or time.perf_counter() < end:
-        start = time.perf_counter()
+    end = perf_counter() + seconds
+    while len(samples) < at_least or perf_counter() < end:
+        start = perf_counter()
         call()
-        samples.append(1000 * (time.perf_counter() - start))
+        samples.append(1000 * (perf_counter() - start))
     return samples
 
 

@@ -62,6 +62,12 @@ def of_batch(model: keras.Model, inputs: np.ndarray) -> np.ndarray:
     return powers / powers.sum(1, keepdims=True)
 
 
+def finite(scores: np.ndarray) -> np.ndarray:
+    if not np.isfinite(scores).all():
+        raise UserError("the model gives NaN; if its training diverged, train it at a lower rate")
+    return scores
+
+
 def _batches(examples: Any, size: int) -> Iterator[np.ndarray]:
     if isinstance(examples, Split):
         return (inputs for inputs, _ in examples.batches(size))

@@ -1,4 +1,4 @@
-"""Plots of training histories, and the look that every plot shares.
+"""Plots of histories, gates and activations, in one look.
 
 Figures are made without pyplot, so they need no display and change no global setting.
 """
@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
+from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -54,7 +54,7 @@ def learning_curves(history: Sequence[Row]) -> Figure:
 
     `history` has the rows of history.csv, as numbers or as text.
     """
-    fit = fit_rows(history)
+    fit = _fit_rows(history)
     stages: dict[str, list[Row]] = {}
     for row in history:
         if row.get("stage", "fit") != "fit":
@@ -83,7 +83,7 @@ def learning_curves(history: Sequence[Row]) -> Figure:
 
 def gate_curves(history: Sequence[Row]) -> Figure | None:
     """Each block's mean bias and openness by epoch, if the history has them."""
-    rows = fit_rows(history)
+    rows = _fit_rows(history)
     keys = dict.fromkeys(itertools.chain.from_iterable(rows))
     blocks = [key.removesuffix("/openness") for key in keys if str(key).endswith("/openness")]
     if not blocks:
@@ -103,7 +103,65 @@ def gate_curves(history: Sequence[Row]) -> Figure | None:
     return figure
 
 
-def fit_rows(history: Sequence[Row]) -> list[Row]:
+def gate_units(
+    blocks: Sequence[str],
+    biases: Sequence[np.ndarray],
+    means: Sequence[np.ndarray],
+    single: Sequence[np.ndarray],
+) -> Figure:
+    """Three heat maps with a row for each block and a column for each unit."""
+    figure, axes = panels(3, columns=3, size=(3.4, min(1.5 + 0.22 * len(blocks), 6)))
+    views = {"Bias": biases, "Mean openness": means, "Openness for one example": single}
+    widths = {len(row) for row in biases}
+    for ax, (name, rows) in zip(axes, views.items(), strict=True):
+        title(ax, name)
+        values = np.concatenate(rows)
+        scale = Normalize(values.min(), values.max()) if rows is biases else Normalize(0, 1)
+        cells = np.full((len(rows), max(widths)), np.nan)
+        for padded, row in zip(cells, rows, strict=True):
+            padded[: len(row)] = row
+        image = ax.imshow(cells, "viridis", scale, aspect="auto", interpolation="nearest")
+        bar = figure.colorbar(image, ax=ax, location="bottom", fraction=0.2, aspect=30)
+        bar.ax.tick_params(labelsize=8)
+        bar.locator = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
+        labelled = range(0, len(blocks), -(-len(blocks) // 20)) if ax is axes[0] else range(0)
+        ax.set_yticks(labelled, [plain(blocks[index], 18) for index in labelled])
+        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+        ax.set_xlabel("unit", fontsize=9, color=INK)
+        ax.grid(False)
+    return figure
+
+
+def histograms(layers: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """A panel for each layer's (counts, edges)."""
+    figure, axes = panels(len(layers), columns=3 if len(layers) in (3, 5, 6) else 4, size=(2.9, 2.1))
+    for ax, (name, (counts, edges)) in zip(axes, layers.items(), strict=True):
+        title(ax, plain(name))
+        ax.stairs(counts, edges, fill=True, color=BLUE)
+        ax.set_ylim(0.7, 2 * max(counts.max(), 10))
+        ax.set_yscale("log")
+        ax.minorticks_off()
+    return figure
+
+
+def confusion_map(shares: np.ndarray, classes: int) -> Figure:
+    """A confusion matrix too large to print, from each cell's share of its row."""
+    figure, (ax,) = panels(1, columns=1, size=(7.6, 6.6))
+    image = ax.imshow(
+        shares,
+        "Blues",
+        PowerNorm(0.4, 0, 1),  # So that small shares show.
+        extent=(-0.5, classes - 0.5, classes - 0.5, -0.5),
+        interpolation="nearest",
+    )
+    ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 1]
+    figure.colorbar(image, ticks=ticks, format=PercentFormatter(1), label="share of the row")
+    ax.set(xlabel="predicted", ylabel="label")
+    ax.grid(False)
+    return figure
+
+
+def _fit_rows(history: Sequence[Row]) -> list[Row]:
     return [row for row in history if row.get("stage", "fit") == "fit"]
 
 

@@ -1,9 +1,10 @@
 """Runs a model and shows an observer what chosen layers take and give.
 
-A second functional model with more outputs would do that only for flat graphs, and would hold every
-output at once. Watching the calls works in nested and subclassed models too, one layer at a time.
+A second functional model with more outputs would do that only for flat graphs. Watching the calls
+works in nested and subclassed models too, and leaves nothing to trace or to keep.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,8 @@ from keras_highway.layers._common import Tensor
 Observer = Callable[[str, Tensor, Tensor], None]
 """Gets a layer's name, its first argument and its result."""
 
-BATCH_SIZE = 32
+_POSITIONS = 2**15
+"""A batch has about this many pixels, since a model keeps all its feature maps during a call."""
 
 
 def walk(parent: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Layer, keras.Layer]]:
@@ -27,10 +29,12 @@ def walk(parent: keras.Layer, prefix: str = "") -> Iterator[tuple[str, keras.Lay
 
 
 def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Observer) -> None:
-    """Runs `model` for inference on `x` in batches, and calls `see` whenever one of `layers` runs."""
-    examples = len(keras.tree.flatten(x)[0])
+    """Runs `model` for inference on `x` in batches, and calls `see` as each of `layers` runs."""
+    examples, *shape = keras.tree.flatten(x)[0].shape
     if not examples:
         raise UserError("there are no examples to run the model on; give at least one")
+    positions = math.prod(sorted(shape)[1:])  # All axes but the channels', in either format.
+    size = min(max(_POSITIONS // positions, 1), 1024)
 
     def watched(name: str, call: Callable[..., Tensor]) -> Callable[..., Tensor]:
         def both(*args: Any, **kwargs: Any) -> Tensor:
@@ -45,8 +49,8 @@ def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Ob
     try:
         for name, layer in unique:
             vars(layer)["call"] = watched(name, layer.call)
-        for start in range(0, examples, BATCH_SIZE):
-            model(_rows(x, slice(start, start + BATCH_SIZE)), training=False)
+        for start in range(0, examples, size):
+            model(_rows(x, slice(start, start + size)), training=False)
     finally:
         for _, layer in unique:
             vars(layer).pop("call", None)

@@ -1,7 +1,9 @@
 """Sources that are arrays: NumPy's own, `.npz` files, and a `tf.data.Dataset`."""
 
+import contextlib
 import functools
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -34,13 +36,14 @@ class ArrayPart(Part):
             )
         self.name, self.inputs, self.labels = name, inputs, labels
 
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.inputs.shape[1:]
 
     def read(self, rows: np.ndarray, labels: np.ndarray, form: Form) -> Split:
-        if self.shape() == form.shape:
+        if self.shape == form.shape:
             return Indexed(self.inputs, labels, rows)
-        chunks = storage.chunked(rows, max(self.shape(), form.shape, key=math.prod))
+        chunks = storage.chunked(rows, max(self.shape, form.shape, key=math.prod))
         size = len(rows) * math.prod(form.shape) * self.inputs.dtype.itemsize
         inputs = storage.collect((in_form(self.inputs[c], form, self.name) for c in chunks), size)
         return Indexed(inputs, labels[rows], np.arange(len(rows)))
@@ -48,7 +51,7 @@ class ArrayPart(Part):
 
 def examples(values: Any, name: str) -> Any:
     """`values` as images (N, H, W, C), uint8 where they are 8-bit, or as float32 vectors (N, D)."""
-    array = _array(values, name)
+    array = as_array(values, name)
     if array.dtype.kind not in "buif" or array.ndim not in (2, 3, 4) or not array.size:
         raise UserError(
             f"{name} has shape {array.shape} and type {array.dtype}; give numbers, as images "
@@ -150,28 +153,44 @@ def from_tf_data(dataset: Any, name: str = "the tf.data.Dataset") -> ArrayPart:
         raise UserError(f"{name} must give pairs of tensors (x, y); use .map to make them")
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends; leave out .repeat()")
-    found: list[np.ndarray] = []
+    with _reading(name):
+        first = next(iter(dataset.take(1).as_numpy_iterator()), None)
+    if first is None:
+        raise UserError(f"{name} is empty; give one with examples")
+    if not _is_batch(np.asarray(first[0]), np.asarray(first[1]), spec[1].shape):
+        dataset = dataset.batch(min(256, storage.chunk_rows(np.shape(first[0]))))
+    inputs, values = drain(dataset, name)
+    return ArrayPart(name, inputs, labels.from_array(values, name))
 
-    def chunks(batches: Any) -> Iterator[np.ndarray]:
+
+def drain(batches: Any, name: str) -> tuple[Any, np.ndarray]:
+    """All the examples and all the labels in a batched `tf.data.Dataset`."""
+    found = []
+
+    def chunks() -> Iterator[np.ndarray]:
         shapes = set()
         for x, y in batches.prefetch(2).as_numpy_iterator():
             shapes.add(x.shape[1:])
             if len(shapes) > 1:
                 raise UserError(f"{name} gives examples of shapes {sorted(shapes)}; resize them")
             found.append(y)
-            # The type is the dataset's, so that it cannot change from one batch to the next.
-            yield examples(x if x.dtype == np.uint8 else x.astype("float32"), name)
+            # Wider integers become floats, or their type could change from batch to batch.
+            wide = x.dtype.kind in "iu" and x.dtype != np.uint8
+            yield examples(x.astype("float32") if wide else x, name)
+
+    with _reading(name):
+        return storage.collect(chunks()), np.concatenate(found)
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    import tensorflow as tf
 
     try:
-        first = next(iter(dataset.take(1).as_numpy_iterator()), None)
-        if first is None:
-            raise UserError(f"{name} is empty; give one with examples")
-        if not _is_batch(*map(np.asarray, first), spec[1].shape):
-            dataset = dataset.batch(min(256, storage.chunk_rows(np.shape(first[0]))))
-        inputs = storage.collect(chunks(dataset))
+        yield
     except tf.errors.OpError as error:
-        raise UserError(f"cannot read {name}: {' '.join(error.message.split())[:400]}") from error
-    return ArrayPart(name, inputs, labels.from_array(np.concatenate(found), name))
+        cause = " ".join(re.sub(r"{{.*?}}", "", error.message).split())[:400]
+        raise UserError(f"cannot read {name}: {cause}") from error
 
 
 def _is_batch(x: np.ndarray, y: np.ndarray, label_shape: Any) -> bool:
@@ -186,10 +205,10 @@ def _is_batch(x: np.ndarray, y: np.ndarray, label_shape: Any) -> bool:
 
 def _pair(name: str, x: Any, y: Any) -> ArrayPart:
     inputs = examples(x, name)
-    return ArrayPart(name, inputs, labels.from_array(np.atleast_1d(_array(y, name)), name))
+    return ArrayPart(name, inputs, labels.from_array(np.atleast_1d(as_array(y, name)), name))
 
 
-def _array(values: Any, name: str) -> np.ndarray:
+def as_array(values: Any, name: str) -> np.ndarray:
     try:
         return values if isinstance(values, np.memmap) else np.asarray(values)
     except ValueError as error:

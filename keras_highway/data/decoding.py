@@ -5,6 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 from PIL import Image
@@ -13,7 +14,10 @@ from keras_highway.data import images
 from keras_highway.data.images import Form
 from keras_highway.errors import UserError
 
+T = TypeVar("T")
 MOST_NAMED = 10
+SAMPLED = 256
+"""How many files are looked at to choose a size."""
 _THREADS = min(32, os.cpu_count() or 1)
 
 
@@ -31,9 +35,18 @@ def decode(
         except images.Unreadable as error:
             faults[position] = str(error)
 
-    with without_size_warning(), ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(_THREADS) as pool:
         list((pool.map if threads else map)(one, range(len(files))))
     return pixels, dict(sorted(faults.items()))
+
+
+def ahead(items: Iterator[T]) -> Iterator[T]:
+    """`items`, each made in another thread while the one before it is in use."""
+    with ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = worker.submit(next, items, None)
+            yield item
 
 
 def refusal(faults: Sequence[tuple[object, str]]) -> UserError:

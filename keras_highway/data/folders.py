@@ -14,7 +14,7 @@ import numpy as np
 
 from keras_highway._text import note
 from keras_highway.data import decoding, images, labels, storage
-from keras_highway.data.dataset import Indexed, Split
+from keras_highway.data.dataset import Batch, Indexed, Split
 from keras_highway.data.images import Form
 from keras_highway.data.parts import Part, Parts
 from keras_highway.errors import UserError
@@ -25,7 +25,6 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _CLUTTER = ("__MACOSX", "@eaDir", "__pycache__")
-_SAMPLED = 256
 _THREADS_FROM = 8192
 """Bytes a file. Smaller ones are read mostly in Python, where threads only hinder one another."""
 _SECONDS_BETWEEN_NOTES = 10
@@ -46,29 +45,30 @@ class Files:
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         pixels, faults = self._decode(indices)
         if faults:
-            raise decoding.refusal(faults)
+            raise decoding.refusal([(self.paths[indices[i]], why) for i, why in faults.items()])
         return pixels
 
-    def chunks(self) -> Iterator[np.ndarray]:
-        """Every image in turn. Broken files are named together, at the end."""
+    def chunks(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The indices and pixels of every sound image. Broken files are named together, last."""
         faults: list[tuple[str, str]] = []
         noted = time.monotonic()
-        for rows in storage.chunked(np.arange(len(self)), self.form.shape):
-            pixels, found = self._decode(rows)
-            faults += found
-            if len(faults) > decoding.MOST_NAMED:
-                break
+        for start in range(0, len(self), size):
+            rows = np.arange(start, min(start + size, len(self)))
+            with decoding.without_size_warning():
+                pixels, found = self._decode(rows)
+            faults += [(self.paths[rows[position]], cause) for position, cause in found.items()]
             if time.monotonic() - noted > _SECONDS_BETWEEN_NOTES:
                 note(f"Read {rows[-1] + 1:,} of {len(self):,} images")
                 noted = time.monotonic()
-            yield pixels
+            if len(found) < len(rows):
+                yield np.delete(rows, list(found)), np.delete(pixels, list(found), axis=0)
+            if len(faults) > decoding.MOST_NAMED:
+                break
         if faults:
             raise decoding.refusal(faults)
 
-    def _decode(self, indices: np.ndarray) -> tuple[np.ndarray, list[tuple[str, str]]]:
-        paths = [self.paths[index] for index in indices]
-        pixels, faults = decoding.decode(paths, self.form, self._threads)
-        return pixels, [(paths[position], cause) for position, cause in faults.items()]
+    def _decode(self, indices: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+        return decoding.decode([self.paths[index] for index in indices], self.form, self._threads)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -76,6 +76,9 @@ class Uncached(Indexed):
     """Files that are decoded again in each epoch, since the disk has no room for their pixels."""
 
     digest: bytes
+
+    def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
+        return decoding.ahead(super().batches(size, seed))
 
 
 class FolderPart(Part):
@@ -100,24 +103,22 @@ class FolderPart(Part):
         note_skipped(folder, skipped)
         self.labels = labels.from_names(names, np.repeat(np.arange(len(names)), sizes))
 
-    def shape(self) -> tuple[int, ...]:
-        return self._usual_shape
-
     @functools.cached_property
-    def _usual_shape(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:
         return usual_shape(self.paths)
 
     def read(self, rows: np.ndarray, labels: np.ndarray, form: Form) -> Split:
         files = Files([self.paths[row] for row in rows], form)
         labels, rows, size = labels[rows], np.arange(len(rows)), math.prod(files.shape)
+        chunks = (pixels for _, pixels in files.chunks(storage.chunk_rows(form.shape)))
         if storage.has_room(size):
-            return Indexed(storage.collect(files.chunks(), size), labels, rows)
+            return Indexed(storage.collect(chunks, size), labels, rows)
         note(
             f"No room for {size / 1e9:.1f} GB of decoded images, so each epoch decodes them again; "
             "a TMPDIR with twice that room is faster"
         )
         digest = hashlib.blake2b(labels.tobytes())
-        for chunk in files.chunks():
+        for chunk in chunks:
             digest.update(chunk.data)
         return Uncached(files, labels, rows, digest.digest())
 
@@ -167,7 +168,7 @@ def usual_shape(paths: Sequence[str]) -> tuple[int, ...]:
 
 
 def _sample(paths: Sequence[str]) -> Sequence[str]:
-    return paths[:: math.ceil(len(paths) / _SAMPLED)]
+    return paths[:: math.ceil(len(paths) / decoding.SAMPLED)]
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -1,11 +1,15 @@
 """The form that examples must have: a model's own, or the one that options and data settle."""
 
 import keras
+import numpy as np
 
+from keras_highway._text import note
 from keras_highway.data.images import Form
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
 from keras_highway.layers.metadata import Metadata
+from keras_highway.layers.preprocessing import Standardization
+from keras_highway.layers.table import Column
 from keras_highway.zoo import stored
 
 
@@ -54,6 +58,37 @@ def for_model(model: keras.Model, natural: tuple[int, ...], options: SourceOptio
             f"the model takes images of shape {wanted}; leave out image_size and channels"
         )
     return form
+
+
+def columns(model: keras.Model) -> tuple[Column, ...]:
+    """The columns by which a table is matched with the model."""
+    if (found := stored.columns(model)) is None:
+        raise UserError(
+            f"{model.name} was not trained on a table, so it has no columns to match; give images "
+            "or arrays"
+        )
+    return found
+
+
+def check_takes_numbers(model: keras.Model) -> None:
+    if any(column.categories is not None for column in stored.columns(model) or ()):
+        raise UserError("the model was trained on a table with words; give a table or a DataFrame")
+
+
+def note_scale(model: keras.Model, batch: np.ndarray) -> None:
+    """Warns of pixels of 0 to 1 for a model that learnt from 0 to 255, and of the reverse."""
+    layer = stored.find_layer(model, Standardization)
+    if layer is None or batch.ndim != 4:
+        return
+    mean, top = np.abs(layer.get_weights()[0]).max(), batch.max()
+    if mean > 2 and 0 < top <= 1:
+        note(
+            "Warning: these pixels are at most 1, but the model learnt from larger ones, as 0 to 255"
+        )
+    elif 0 < mean < 1 and top > 100:
+        note(
+            f"Warning: these pixels reach {top:.0f}, but the model learnt from ones of about 0 to 1"
+        )
 
 
 def _input_shape(model: keras.Model) -> tuple[int | None, ...]:

@@ -17,6 +17,8 @@ class Labels:
 
     names: tuple[str, ...]
     codes: np.ndarray
+    numbered: bool = False
+    """Whether the source holds numbers, and no text."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -30,25 +32,22 @@ class Labels:
             return self
         if twice := [name for name, n in collections.Counter(class_names).items() if n > 1]:
             raise UserError(f"class_names holds {twice[0]!r} twice; give each class one name")
-        known = set(class_names)
-        if not known.issuperset(self.present()) and _are_numbers(self.present()):
-            known = {str(index) for index in range(len(class_names))}
-            codes = self._among([str(index) for index in range(len(class_names))])
-        else:
-            codes = self._among(class_names)
-        if strange := [name for name in self.present() if name not in known]:
+        renamed = _are_numbers(self.names) and not _are_numbers(class_names)
+        by_position = self.numbered or (renamed and set(self.names).isdisjoint(class_names))
+        known = _positions(len(class_names)) if by_position else class_names
+        if strange := sorted(set(self.present()) - set(known)):
             raise UserError(
                 f"the {len(class_names)} class_names do not cover the label {listed(strange)}; "
                 "name every class, in the order of the labels 0, 1, 2 and so on"
             )
-        return Labels(tuple(class_names), codes)
+        return Labels(tuple(class_names), self._among(known))
 
     def indices(self, class_names: Sequence[str], what: str) -> np.ndarray:
         """Each example's index among the `class_names` of a model, or of its training data.
 
         Where only one side has names, the other's numbers are positions among them.
         """
-        known, positions = set(class_names), [str(index) for index in range(len(class_names))]
+        known, positions = set(class_names), _positions(len(class_names))
         strange = [name for name in self.present() if name not in known]
         if not strange:
             return self._among(class_names)
@@ -56,7 +55,7 @@ class Labels:
             if set(strange) <= set(positions) and not _are_numbers(class_names):
                 note(f"The labels of {what} are numbers, taken as: {_numbered(class_names)}")
                 return self._among(positions)
-            unnamed = list(class_names) == positions and not _are_numbers(self.names)
+            unnamed = tuple(class_names) == positions and not _are_numbers(self.names)
             if unnamed and len(self.names) == len(class_names):
                 note(f"The model's classes are numbers, taken as: {_numbered(self.names)}")
                 return self.codes
@@ -75,7 +74,7 @@ def from_array(values: np.ndarray, what: str) -> Labels:
     if values.ndim == 2 and values.shape[1] > 1:
         if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
             raise UserError(f"the labels of {what} are rows, but not one-hot; give one class each")
-        return Labels(tuple(map(str, range(values.shape[1]))), values.argmax(1).astype("int32"))
+        return Labels(_positions(values.shape[1]), values.argmax(1).astype("int32"), numbered=True)
     if values.size != len(values):
         raise UserError(f"the labels of {what} have shape {values.shape}; give one class each")
     values = values.reshape(-1)
@@ -86,7 +85,7 @@ def from_array(values: np.ndarray, what: str) -> Labels:
     if values.dtype.kind not in "iuUST":
         raise UserError(f"the labels of {what} are not all whole numbers or text; give classes")
     found, codes = np.unique(values, return_inverse=True)
-    return from_names(text(found), codes)
+    return dataclasses.replace(from_names(text(found), codes), numbered=found.dtype.kind in "iu")
 
 
 def from_names(names: Sequence[str], codes: np.ndarray) -> Labels:
@@ -103,6 +102,10 @@ def text(values: np.ndarray) -> list[str]:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def _positions(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
 def _numbered(names: Sequence[str]) -> str:

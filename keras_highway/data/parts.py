@@ -17,6 +17,7 @@ class Part(abc.ABC):
     """For messages."""
     labels: Labels
 
+    @property
     @abc.abstractmethod
     def shape(self) -> tuple[int, ...]:
         """The shape to train on when none is asked for."""

@@ -5,14 +5,16 @@ import functools
 import hashlib
 import os
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from keras_highway._settings import updated
 from keras_highway._text import note
-from keras_highway.data import arrays, folders, forms, idx, splitting, storage, tfds
+from keras_highway.data import arrays, folders, forms, idx, records, splitting, storage, tfds
 from keras_highway.data.dataset import Dataset, Indexed, Split
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
@@ -23,6 +25,16 @@ from keras_highway.zoo import stored
 SAMPLE = Path(__file__).with_name("sample.npz")
 MOST_VALIDATION_IMAGES = 5000
 _DEFAULTS = SourceOptions()
+_READING = (
+    "target",
+    "header",
+    "delimiter",
+    "decimal",
+    "thousands",
+    "encoding",
+    "skip_rows",
+    "missing",
+)
 _KINDS = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
 
 
@@ -56,8 +68,8 @@ def load(
         split: part.labels.named(options.class_names).indices(labels.names, part.name)
         for split, (part, _) in chosen.items()
     }
-    form = forms.for_training(train.shape(), options, like)
-    if isinstance(train, folders.FolderPart | tfds.EncodedPart) and not (
+    form = forms.for_training(train.shape, options, like)
+    if isinstance(train, folders.FolderPart | records.EncodedPart) and not (
         options.image_size or like
     ):
         size = "×".join(map(str, form.shape))
@@ -88,8 +100,7 @@ def load_for(
         return _split_of(source, split, model)
     if is_table(source):
         return _table_for(model, source, options, split)
-    if stored.columns(model) is not None:
-        raise UserError("the model was trained on a table; give a table or a DataFrame")
+    forms.check_takes_numbers(model)
     parts = _parts(source)
     if split == "test":
         part, rows = _whole(_held_out(parts)["test"]())
@@ -100,7 +111,20 @@ def load_for(
             raise UserError("there are no validation examples; set validation above 0")
         part, rows = chosen[split]
     codes = part.labels.named(options.class_names).indices(class_names, part.name)
-    return part.read(rows, codes, forms.for_model(model, part.shape(), options))
+    return part.read(rows, codes, forms.for_model(model, part.shape, options))
+
+
+def options_for(model: keras.Model, given: Mapping[str, Any]) -> SourceOptions:
+    """The options `given`, over those that the model's training table was read with."""
+    given = {key: value for key, value in given.items() if value is not None}
+    trained_with = stored.metadata(model).source_options
+    kept = {key: trained_with[key] for key in _READING if key in trained_with.keys() - given}
+    usual = updated(_DEFAULTS, kept)
+    if notable := [
+        key for key in kept if key != "target" and getattr(usual, key) != getattr(_DEFAULTS, key)
+    ]:
+        note(f"Reading as in training: {', '.join(f'{key}={kept[key]!r}' for key in notable)}")
+    return updated(usual, given, "option")
 
 
 def is_table(source: Any) -> bool:
@@ -178,7 +202,7 @@ def _fingerprint(splits: dict[str, Split], names: tuple[str, ...], shape: tuple[
     digest = hashlib.blake2b(ascii((names, shape)).encode(), digest_size=16)
     for name, split in splits.items():
         digest.update(f"{name} {len(split)}".encode())
-        if isinstance(split, tfds.Streamed | folders.Uncached):
+        if isinstance(split, records.Streamed | folders.Uncached):
             digest.update(split.digest)
             continue
         for inputs, labels in split.batches(storage.chunk_rows(shape)):
@@ -208,7 +232,7 @@ def _split_of(dataset: Dataset, split: str, model: keras.Model) -> Split:
 def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, SourceOptions]:
     """What the table reader takes for `source`."""
     if isinstance(source, str) and tfds.is_table(source) and not Path(source).exists():
-        return tfds.frames(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
+        return tfds.Frames(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
     return source, options
 
 
@@ -218,7 +242,7 @@ def _load_table(
     from keras_highway.data import tables
 
     if test_data is not None and not is_table(test_data):
-        raise UserError(f"the test data is missing or not a table; give one like the training data")
+        raise UserError("the test data is missing or not a table; give one like the training data")
     rows, options = _rows_of(source, options)
     return tables.load_table(rows, test_data, options, stored.columns(like) if like else None)
 
@@ -226,9 +250,10 @@ def _load_table(
 def _table_for(model: keras.Model, source: Any, options: SourceOptions, split: str) -> Split:
     from keras_highway.data import tables
 
+    if options.target is None:
+        target = stored.metadata(model).source_options.get("target")
+        options = dataclasses.replace(options, target=target)
     if split != "test":
         return _split_of(_load_table(source, None, options, model), split, model)
     rows, options = _rows_of(source, options)
-    return tables.table_for(
-        rows, options, stored.columns(model), stored.metadata(model).class_names
-    )
+    return tables.table_for(rows, options, forms.columns(model), stored.metadata(model).class_names)

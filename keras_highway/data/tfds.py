@@ -1,6 +1,215 @@
+"""Data sets of TensorFlow Datasets, by name. The library is imported only when one is asked for."""
+
+import collections
+import contextlib
+import functools
+import http.client
+import math
+import os
 import re
+import ssl
+import sys
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_highway._text import note
+from keras_highway.data import arrays, storage
+from keras_highway.data.labels import Labels
+from keras_highway.data.parts import Part, Parts
+from keras_highway.data.records import EncodedPart, Reorder
+from keras_highway.errors import UserError, unknown
+
 TABLE_TARGET = "class_label"
-class EncodedPart: ...
-class Streamed: ...
-def is_table(source): return source == "higgs"
-def could_be_name(source): return False
+_NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
+_SPLITS = {
+    "svhn_cropped": {"train": ("train", "extra"), "test": ("test",)},
+    "imagenet2012": {"train": ("train",), "test": ("validation",)},  # Its test has no labels.
+}
+_DECODED_LIMIT = 8 * 2**30
+"""The most bytes of same-sized images that are decoded once and kept. Larger sets stream."""
+_PATIENCE = 5
+"""Seconds to wait for a download's host. TFDS by itself would retry for minutes."""
+
+
+def could_be_name(source: str) -> bool:
+    """Whether `source` looks like `name[/config][:version]`, and not like a mistyped path."""
+    return bool(_NAME.fullmatch(source)) and not ("/" in source and os.path.isdir(_base(source)))
+
+
+def is_table(source: object) -> bool:
+    return isinstance(source, str) and could_be_name(source) and _base(source) == "higgs"
+
+
+def find(name: str) -> Parts:
+    builder = _builder(name)
+    _keys(builder)
+    builder = _prepared(name, builder)
+    splits = _SPLITS.get(builder.name) or _labelled_splits(builder)
+    return {split: functools.partial(_part, builder, own) for split, own in splits.items()}
+
+
+class Frames:
+    """The rows of `higgs`, as DataFrames. Each iteration reads them afresh."""
+
+    def __init__(self, name: str) -> None:
+        self._builder = _prepared(name, _builder(name))
+
+    def __iter__(self) -> Iterator[Any]:
+        import pandas as pd
+
+        rows = self._builder.as_dataset(split="train").batch(2**16).prefetch(1)
+        for columns in rows.as_numpy_iterator():
+            yield pd.DataFrame(dict(sorted(columns.items()))).astype({TABLE_TARGET: "int64"})
+
+
+def _base(name: str) -> str:
+    return re.split("[/:]", name)[0]
+
+
+def _library() -> Any:
+    # Otherwise TensorFlow asks a cloud metadata address for credentials, and waits for it.
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    try:
+        import tensorflow  # noqa: F401
+        import tensorflow_datasets
+    except ImportError as error:
+        raise UserError(
+            f"the data is not a file or folder here, and a TFDS name needs {error.name}; check "
+            "the path, or install tensorflow and tensorflow-datasets"
+        ) from error
+    return tensorflow_datasets
+
+
+def _builder(name: str) -> Any:
+    tfds = _library()
+    try:
+        return tfds.builder(name, try_gcs=False)
+    except tfds.core.registered.DatasetNotFoundError:
+        known = ["sample", *tfds.list_builders(with_community_datasets=False)]
+        hint = str(unknown("data", _base(name), known)).partition("; ")[2]
+        remedy = hint if hint.endswith("?") else "check the path"
+        raise UserError(f"{name!r} is not a file, a folder or a TFDS name; {remedy}") from None
+    except (ValueError, AssertionError) as error:
+        raise UserError(f"TFDS cannot open {name}: {_brief(error)}") from error
+
+
+def _prepared(name: str, builder: Any) -> Any:
+    with contextlib.suppress(AssertionError):  # It is how TFDS says that there are no files.
+        if builder.is_prepared() or builder.as_dataset(split="train") is not None:
+            return builder
+    remedy = (
+        "set TFDS_DATA_DIR to a folder where it is prepared, or run this once with a network and "
+        f"copy {builder.data_dir}"
+    )
+    if by_hand := builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
+        remedy = f"its files go in downloads/manual under TFDS_DATA_DIR: {_brief(by_hand)}"
+    elif (url := next(iter(builder.url_infos or ()), None)) and not _answers(url):
+        raise UserError(f"TFDS {name} is not prepared, and its host does not answer; {remedy}")
+    note(f"Preparing TFDS {name} in {builder.data_dir}, once")
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            config = _library().download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=config)
+    except Exception as error:  # Each data set has code, and so errors, of its own.
+        raise UserError(f"cannot prepare TFDS {name} ({_brief(error, 200)}); {remedy}") from error
+    return builder
+
+
+def _answers(url: str) -> bool:
+    answered = threading.Event()
+
+    def ask() -> None:
+        try:
+            request = urllib.request.Request(url, method="HEAD")
+            urllib.request.urlopen(request, timeout=_PATIENCE).close()
+        except urllib.error.HTTPError as error:
+            if error.code >= 500:
+                return
+        except (OSError, http.client.HTTPException) as error:
+            # TFDS has certificates of its own, so a failed check still shows a network.
+            if not isinstance(getattr(error, "reason", None), ssl.SSLCertVerificationError):
+                return
+        answered.set()
+
+    thread = threading.Thread(target=ask, daemon=True)  # No timeout covers a name's lookup.
+    thread.start()
+    thread.join(_PATIENCE)
+    return answered.is_set()
+
+
+def _keys(builder: Any) -> tuple[str, str]:
+    """The names of the image and of the label."""
+    kinds, features = _library().features, builder.info.features
+    image, label = (builder.info.supervised_keys or ("image", "label"))[:2]
+    if not all(
+        isinstance(key, str) and key in features and isinstance(features[key], kind)
+        for key, kind in ((image, kinds.Image), (label, kinds.ClassLabel))
+    ):
+        raise UserError(
+            f"TFDS {builder.name} is not a set of images with one class each; load it yourself "
+            "and give a tf.data.Dataset or a DataFrame"
+        )
+    return image, label
+
+
+def _labelled_splits(builder: Any) -> dict[str, tuple[str, ...]]:
+    ours = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
+    own = list(builder.info.splits) or ["train", "test"]  # Mock data lists none.
+    splits: dict[str, tuple[str, ...]] = {ours[name]: (name,) for name in own if name in ours}
+    if not splits:
+        raise UserError(
+            f"TFDS {builder.name} has the splits {', '.join(own)}, and no train or test; load "
+            "one yourself and give the tf.data.Dataset"
+        )
+    if "test" in splits:
+        _, _, label = next(iter(_records(builder, splits["test"], encoded=True)(None)))
+        if label < 0:
+            note(f"The test split of TFDS {builder.name} has no labels, so it is left out")
+            del splits["test"]
+    return splits
+
+
+def _records(builder: Any, splits: Sequence[str], encoded: bool) -> Callable[[Reorder], Any]:
+    """Makes a `tf.data.Dataset` of (id, image, label), with its files in an order of choice."""
+    tfds = _library()
+    image, label = _keys(builder)
+    skip = {image: tfds.decode.SkipDecoding()} if encoded else None
+
+    def records(reorder: Reorder) -> Any:
+        config = tfds.ReadConfig(
+            add_tfds_id=True, try_autocache=False, experimental_interleave_sort_fn=reorder
+        )
+        decoders = tfds.decode.PartialDecoding({image: True, label: True}, decoders=skip)
+        each = [builder.as_dataset(split=s, decoders=decoders, read_config=config) for s in splits]
+        whole = functools.reduce(lambda first, second: first.concatenate(second), each)
+        return whole.map(lambda example: (example["tfds_id"], example[image], example[label]))
+
+    return records
+
+
+def _part(builder: Any, splits: Sequence[str]) -> Part:
+    name = f"TFDS {builder.info.full_name} ({'+'.join(splits)})"
+    image, label = (builder.info.features[key] for key in _keys(builder))
+    uses = collections.Counter(label.names)
+    names = tuple(n if uses[n] == 1 else f"{n} ({i})" for i, n in enumerate(label.names))
+    count = sum(info.num_examples for key, info in builder.info.splits.items() if key in splits)
+    shape = tuple(image.shape)
+    if None in shape or not _can_keep(count * math.prod(shape)):
+        return EncodedPart(name, _records(builder, splits, encoded=True), names, shape)
+    records = _records(builder, splits, encoded=False)(None)
+    batches = records.batch(storage.chunk_rows(shape)).map(lambda _, x, y: (x, y))
+    inputs, codes = arrays.drain(batches, name)
+    return arrays.ArrayPart(name, inputs, Labels(names, codes.astype(np.int32)))
+
+
+def _can_keep(size: int) -> bool:
+    return size <= _DECODED_LIMIT and storage.has_room(size)
+
+
+def _brief(text: object, length: int = 400) -> str:
+    return " ".join(str(text).split())[:length]

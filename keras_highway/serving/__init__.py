@@ -1,0 +1,8 @@
+"""Exports for inference: folded, verified, and only then published under a version number.
+
+>>> version = export("hwcc19:cifar10", "saved_models/hwcc19_cifar10")
+"""
+
+from keras_highway.serving.job import export
+
+__all__ = ["export"]

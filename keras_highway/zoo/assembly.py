@@ -44,24 +44,24 @@ def assemble(
         stored.load_weights_file(network, weights)
         return network
 
-    source = stored.read(model, weights)
-    arguments = {**source.architecture, **arguments}
+    trained = stored.read(model, weights)
+    arguments = {**trained.architecture, **arguments}
     given_shape = ends.input_shape is not None or ends.input_tensor is not None
     ends = dataclasses.replace(
         ends,
-        input_shape=ends.input_shape if given_shape else _in_data_format(source.shape),
-        classes=ends.classes or source.classes,
-        columns=source.columns,
+        input_shape=ends.input_shape if given_shape else _in_data_format(trained.shape),
+        classes=ends.classes or trained.classes,
+        columns=trained.columns,
     )
-    if ends.include_top and ends.classes != source.classes:
+    if ends.include_top and ends.classes != trained.classes:
         raise UserError(
-            f"the weights {os.fspath(weights)!r} are for {source.classes} classes, not "
+            f"the weights {os.fspath(weights)!r} are for {trained.classes} classes, not "
             f"{ends.classes}; use include_top=False and add a classifier"
         )
     network = build(model, arguments, ends, name)
-    source.load_into(network)
-    if ends.include_top and source.class_names:
-        return stored.labelled(network, source.class_names, model, arguments, source.crop)
+    trained.load_into(network)
+    if ends.include_top and trained.class_names:
+        return stored.labelled(network, trained.class_names, model, arguments, trained.crop)
     return network
 
 
@@ -73,12 +73,10 @@ def build(
     architecture = entry.configured(arguments)
     if ends.pooling is not None and ends.pooling not in _POOLS:
         raise unknown("pooling", ends.pooling, _POOLS)
-    inputs, x = _input(ends, entry.task)
-    if ends.columns:
-        x = TableEncoder(ends.columns)(x)
+    inputs, x = source(ends, entry.task)
 
     if isinstance(architecture, architectures.ZLin | architectures.MLP):
-        x = dense.body(dense.preprocess(x, architecture, bool(ends.columns)), architecture)
+        x = dense.body(dense.scale(x, bool(ends.columns)), architecture)
     else:
         x = convolutional.body(x, architecture, model)
         if pooling := "avg" if ends.include_top else ends.pooling:
@@ -95,12 +93,12 @@ def build(
     return keras.Model(inputs, x, name=name or model)
 
 
-def _input(ends: Ends, task: architectures.Task) -> tuple[Tensor, Tensor]:
+def source(ends: Ends, task: architectures.Task = architectures.CIFAR) -> tuple[Tensor, Tensor]:
     """The model's inputs, and the tensor to build on."""
     if ends.input_tensor is None:
         shape = tuple(ends.input_shape or _in_data_format(task.shape))
         x = keras.Input(shape, name="images" if len(shape) == 3 else "features")
-        return x, x
+        return x, TableEncoder(ends.columns)(x) if ends.columns else x
     if not keras.backend.is_keras_tensor(ends.input_tensor):
         raise UserError("input_tensor must come from keras.Input or from a Keras layer")
     sources = keras.utils.get_source_inputs(ends.input_tensor)

@@ -12,7 +12,7 @@ from keras_highway.zoo.architectures import MLP, ZLin
 from keras_highway.zoo.merging import merge
 
 
-def preprocess(x: Tensor, net: ZLin | MLP, encoded: bool) -> Tensor:
+def scale(x: Tensor, encoded: bool) -> Tensor:
     """Images are contrast normalised, vectors standardised, and `encoded` tables already are."""
     if None in x.shape[1:]:
         raise UserError(f"a dense model needs a fixed input shape, not {x.shape[1:]}")
@@ -21,11 +21,13 @@ def preprocess(x: Tensor, net: ZLin | MLP, encoded: bool) -> Tensor:
         x = ContrastNormalization(dtype="float32", name="contrast")(x)
     elif not encoded:
         x = Standardization(dtype="float32", name="standardization")(x)
-    return PCAWhitening(net.variance, net.components, name="whitening")(x) if net.whiten else x
+    return x
 
 
 def body(x: Tensor, net: ZLin | MLP) -> Tensor:
-    """The hidden layers."""
+    """The whitening and the hidden layers."""
+    if net.whiten:
+        x = PCAWhitening(net.variance, net.components, name="whitening")(x)
     return _zlin(x, net) if isinstance(net, ZLin) else _mlp(x, net)
 
 

@@ -1,0 +1,103 @@
+"""Loading time and peak memory on a generated table of HIGGS's size: 11 million rows by 28.
+
+    python benchmarks/large_table.py
+    python benchmarks/large_table.py --rows 100000 1000000 --formats csv --no-train
+
+Each figure comes from a fresh process. The largest size needs 3 GB of temporary disk.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+FEATURES = 28
+BLOCK = 100_000
+LOAD = """
+import sys, time
+from keras_highway.data import tables, table_options
+start, cpu = time.perf_counter(), time.process_time()
+data = tables.load_table(sys.argv[1], None, table_options.TableOptions(target="label"))
+print(time.perf_counter() - start, time.process_time() - cpu, len(data.train.inputs))
+"""
+
+
+def block(rows: int, random: np.random.Generator) -> pa.Table:
+    features = random.standard_normal((FEATURES, rows)).round(6)
+    label = features[0] * features[1] + features[2] + random.standard_normal(rows) > 0
+    columns = {f"x{index}": values for index, values in enumerate(features)}
+    return pa.table({"label": label.astype("int64"), **columns})
+
+
+def generate(path: Path, rows: int) -> None:
+    random = np.random.default_rng(0)
+    schema = block(1, random).schema
+    if path.suffix == ".csv":
+        writer = pyarrow.csv.CSVWriter(path, schema)
+    else:
+        writer = pyarrow.parquet.ParquetWriter(path, schema, use_dictionary=False)
+    with writer:
+        for start in range(0, rows, BLOCK):
+            writer.write_table(block(min(BLOCK, rows - start), random))
+
+
+def run(*arguments: object) -> tuple[str, float]:
+    """What a Python process printed, and its peak resident memory in GB."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=out, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        log.seek(0)
+        if process.returncode:
+            sys.exit(f"{log.read()[-2000:]}\nexit status {process.returncode}")
+        return out.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_100_000, 11_000_000])
+    formats = ["csv", "parquet"]
+    parser.add_argument("--formats", nargs="+", choices=formats, default=formats)
+    parser.add_argument(
+        "--no-train", action="store_true", help="skip the epoch at the largest size"
+    )
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="passed on to train"
+    )
+    arguments = parser.parse_args()
+
+    print("| format | rows | load, s | CPU, s | time a row | load peak, GB | train peak, GB |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |", flush=True)
+    for kind in arguments.formats:
+        first = None
+        for rows in sorted(arguments.rows):
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, f"table.{kind}")
+                generate(path, rows)
+                output, load_peak = run("-c", LOAD, path)
+                seconds, cpu, loaded = map(float, output.split())
+                assert loaded == rows
+                first = first or seconds / rows
+                train_peak = ""
+                if rows == max(arguments.rows) and not arguments.no_train:
+                    command = ["train", "zlin_higgs", "--data", path, "--target", "label"]
+                    command += ["--epochs", 1, "--out", Path(folder, "run")]
+                    command += [f"--set={setting}" for setting in arguments.set]
+                    train_peak = f"{run('-m', 'keras_highway', *command)[1]:.2f}"
+            print(
+                f"| {kind} | {rows:,} | {seconds:.1f} | {cpu:.1f} | {seconds / rows / first:.2f}× "
+                f"| {load_peak:.2f} | {train_peak} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()

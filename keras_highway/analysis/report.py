@@ -1,0 +1,127 @@
+"""`inspect`: one HTML file about a trained model and some labelled data."""
+
+import csv
+import os
+import string
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_highway import __version__, _files, _settings
+from keras_highway._text import note
+from keras_highway.analysis import cost, markup, plots, report_errors, report_layers
+from keras_highway.analysis.markup import Html, tag
+from keras_highway.analysis.survey import Survey, survey
+from keras_highway.data import sources
+from keras_highway.data.options import SourceOptions
+from keras_highway.zoo import pretrained, stored
+
+_TEMPLATE = Path(__file__).with_name("report.html")
+
+
+def inspect(
+    model: stored.ModelSource,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    split: str = "test",
+    **options: Any,
+) -> Path:
+    """Writes `out/report.html`, which needs no other file, and returns its path.
+
+    Args:
+        model: A model, a `.keras` file, a run folder, or a name such as "hwcc19:cifar10".
+        data: Labelled examples, from any source that `evaluate` takes.
+        out: A folder. An earlier report in it is replaced.
+        split: "test" (all of a source that has no test split), "validation" or "train".
+        **options: How to read the source, such as `target="species"`.
+
+    >>> inspect("run", "sample", "run/report")
+    """
+    reading = _settings.updated(SourceOptions(), options, "option")
+    network = stored.load(model)
+    examples = sources.load_for(network, data, reading, split)
+    path = Path(out) / "report.html"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    note(f"Inspecting {network.name} on {len(examples):,} examples")
+
+    found = survey(network, examples)
+    names = stored.metadata(network).class_names
+    history = _read_history(_history_file(model))
+    sections = {
+        "Learning curves": _curves(history),
+        "Confusion matrix": report_errors.confusion(found, names),
+        "Worst mistakes": report_errors.mistakes(found, names, stored.columns(network)),
+        "Gates": report_layers.gates(network, found, history),
+        "Gate maps": report_layers.gate_maps(network, found, names),
+        "Hidden layers": report_layers.hidden_layers(network, found),
+    }
+    about = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')} ({split})"
+    present = {heading: body for heading, body in sections.items() if body}
+    _files.write_text(path, _page(network.name, about, _headlines(network, found), present))
+    return path
+
+
+def _name(source: object, otherwise: str) -> str:
+    # A file's name may hold bytes that are not UTF-8.
+    is_path = isinstance(source, str | os.PathLike)
+    return os.fsencode(source).decode(errors="replace") if is_path else otherwise
+
+
+def _history_file(model: stored.ModelSource) -> Path | None:
+    if isinstance(model, keras.Model):
+        return None
+    path = Path(model)
+    if not path.exists():  # It loaded, so it is a pretrained name.
+        return pretrained.FOLDER / f"{os.fspath(model).replace(':', '-')}.csv"
+    return (path if path.is_dir() else path.parent) / "history.csv"
+
+
+def _read_history(path: Path | None) -> list[plots.Row]:
+    """The rows of our history.csv or of one from `CSVLogger`, with only their numbers and stage."""
+    if path is None or not path.is_file():
+        return []
+    rows: list[plots.Row] = []
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        for cells in csv.DictReader(file):
+            row = {key: value for key, cell in cells.items() if (value := _number(cell)) is not None}
+            if "epoch" in row:
+                rows.append({**row, "stage": cells.get("stage") or "fit"})
+    return rows
+
+
+def _number(cell: Any) -> float | None:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return None
+
+
+def _curves(history: list[plots.Row]) -> Html:
+    if not history:
+        return tag("p", "There are none: no history.csv with epochs in it lies beside this model.")
+    return markup.plot(plots.learning_curves(history), "Loss and accuracy by epoch")
+
+
+def _headlines(model: keras.Model, found: Survey) -> dict[str, str]:
+    return {
+        "accuracy": f"{found.correct / found.examples:.2%}",
+        "examples": f"{found.examples:,}",
+        "classes": f"{len(stored.metadata(model).class_names):,}",
+        "parameters": f"{cost.parameters(model):,}",
+        "multiply-adds": f"{cost.multiply_adds(model, found.sample):,}",
+    }
+
+
+def _page(title: str, about: str, headlines: dict[str, str], sections: dict[str, Html]) -> str:
+    anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
+    tiles = (tag("div", tag("dd", value), tag("dt", name)) for name, value in headlines.items())
+    body = [
+        tag("header", tag("h1", title), tag("p", about), tag("dl", *tiles)),
+        tag("nav", *(tag("a", heading, href=f"#{anchor}") for heading, anchor in anchors.items())),
+        *(tag("section", tag("h2", h), content, id=anchors[h]) for h, content in sections.items()),
+        tag("footer", f"keras_highway {__version__}"),
+    ]
+    template = string.Template(_TEMPLATE.read_text(encoding="utf-8"))
+    return template.substitute(title=markup.join([title]), body=markup.join(body))

@@ -1,0 +1,125 @@
+"""The report's sections on what goes on inside a model. Each is None where it does not apply."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import keras
+import numpy as np
+
+from keras_highway.analysis import markup, plots
+from keras_highway.analysis.activations import activation_statistics
+from keras_highway.analysis.gates import gate_statistics, gate_values
+from keras_highway.analysis.markup import Html, tag
+from keras_highway.analysis.survey import Survey
+
+T = TypeVar("T")
+
+MAPPED_BLOCKS = 4
+MAPPED_UNITS = 12
+HISTOGRAMS = 12
+
+
+def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Html | None:
+    """Figure 3 of Oyedotun et al. (2020), and the same means during training."""
+    statistics = gate_statistics(model, found.sample)
+    if not statistics:
+        return None
+    rows = [
+        (name, len(s.unit_bias), *(f"{v:.3f}" for v in (s.bias, s.openness, s.transform, s.carry)))
+        for name, s in statistics.items()
+    ]
+    single = gate_values(model, found.sample[:1]).values()
+    by_unit = plots.gate_units(
+        list(statistics),
+        [s.unit_bias for s in statistics.values()],
+        [s.unit_openness for s in statistics.values()],
+        [g.reshape(-1, g.shape[-1]).mean(axis=0) for g in single],
+    )
+    curves = plots.gate_curves(history)
+    caption = (
+        f"Means over {len(found.sample):,} examples. Openness is the gate's output G, from 0 to 1. "
+        "An open gate carries its input on, except in the original highway block, where it "
+        "transforms it. The last two columns are the weights that the two paths really get."
+    )
+    return markup.join(
+        [
+            tag("p", caption),
+            markup.table(("Block", "Units", "Bias", "Openness", "Transform", "Carry"), rows),
+            tag("h3", "By unit"),
+            markup.plot(by_unit, "Bias and openness of each unit of each gate"),
+            tag("h3", "During training"),
+            markup.plot(curves, "Mean bias and openness by epoch")
+            if curves
+            else tag("p", "No history of the gates was found. GateLogger records one."),
+        ]
+    )
+
+
+def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html | None:
+    """Figure 9 of Oyedotun et al. (2020)."""
+    if found.sample.ndim != 4:
+        return None
+    values = gate_values(model, np.stack(list(found.exemplars.values())))
+    blocks = _spread([name for name, g in values.items() if g.ndim == 4], MAPPED_BLOCKS)
+    if not blocks:
+        return None
+    which = "each class" if len(found.exemplars) == len(names) else f"{len(found.exemplars)} classes"
+    caption = (
+        f"G for the first image of {which}, from black (0) to white (1), "
+        "in the units that vary most within an image."
+    )
+    parts = [tag("p", caption)]
+    for block in blocks:
+        height, width, units = values[block].shape[1:]
+        summary = tag("summary", f"{block}: {units} maps of {height}×{width}")
+        opened = {"open": ""} if block == blocks[0] else {}
+        parts.append(tag("details", summary, _maps(values[block], found, names), **opened))
+    return markup.join(parts)
+
+
+def _maps(g: np.ndarray, found: Survey, names: Sequence[str]) -> Html:
+    units = np.argsort(-g.std(axis=(1, 2)).mean(axis=0), kind="stable")[:MAPPED_UNITS]
+    rows = [tag("tr", tag("th"), tag("th", "input"), *(tag("th", unit) for unit in units))]
+    for (label, image), maps in zip(found.exemplars.items(), g, strict=True):
+        grey = np.round(255 * maps).astype(np.uint8)
+        pictures = [markup.picture(grey[..., unit], f"unit {unit}") for unit in units]
+        cells = (tag("td", p) for p in (markup.photograph(image, names[label]), *pictures))
+        rows.append(tag("tr", tag("th", names[label], title=names[label], class_="name"), *cells))
+    return markup.scrolling(tag("table", *rows, class_="maps"))
+
+
+def hidden_layers(model: keras.Model, found: Survey) -> Html | None:
+    """Figures 1 and 2 of Lin et al. (2015)."""
+    statistics = activation_statistics(model, found.sample)
+    if not statistics:
+        return None
+    rows = [
+        (name, f"{s.units:,}", f"{s.dead_units:,}", _bar(s.dead_units / s.units), _bar(s.sparsity))
+        for name, s in statistics.items()
+    ]
+    drawn = _spread(list(statistics), HISTOGRAMS)
+    figure = plots.histograms({n: (statistics[n].counts, statistics[n].edges) for n in drawn})
+    caption = (
+        f"Over {len(found.sample):,} examples. Sparsity is the share of outputs that are zero, and "
+        "a dead unit gave zero for all of these examples."
+    )
+    some = f" These are {len(drawn)} of the {len(rows)} layers." if len(drawn) < len(rows) else ""
+    return markup.join(
+        [
+            tag("p", caption),
+            markup.table(("Layer", "Units", "Dead", "Share dead", "Sparsity"), rows),
+            tag("h3", "Activations"),
+            tag("p", f"Counts of the outputs that are not zero, on a logarithmic scale.{some}"),
+            markup.plot(figure, "A histogram of each layer's outputs"),
+        ]
+    )
+
+
+def _bar(share: float) -> Html:
+    filled = tag("i", style=f"width: {share:.1%}")
+    return markup.join([f"{share:.1%}", tag("span", filled, class_="bar")])
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    """At most `count` of the items, evenly spaced from the first to the last."""
+    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(count, len(items)))]

@@ -1,0 +1,9 @@
+"""benchmark."""
+
+
+def add_arguments(parser):
+    pass
+
+
+def run(arguments):
+    raise NotImplementedError

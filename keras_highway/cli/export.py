@@ -1,0 +1,43 @@
+"""Export a model for TF Serving, ONNX Runtime or LiteRT.
+
+The export is checked against the Keras model, then becomes BASE/N with the next free number N.
+"""
+
+import argparse
+
+from keras_highway.cli import _options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL_FILE", help=_options.MODEL_FILE_HELP)
+    parser.add_argument("--out", required=True, metavar="BASE", help="the folder of versions")
+    parser.add_argument(
+        "--format",
+        default="savedmodel",
+        choices=("savedmodel", "onnx", "litert"),
+        help="by default, savedmodel",
+    )
+    parser.add_argument(
+        "--precision",
+        default="float32",
+        choices=("float32", "float16", "bfloat16", "int8"),
+        help="float32 by default; the 16-bit types are for savedmodel, and int8 for the others",
+    )
+    parser.add_argument(
+        "--data", metavar="SRC", help=f"for int8, the training data: {_options.SOURCE_HELP}"
+    )
+    parser.add_argument("--target", metavar="COLUMN", help="the column of a table's labels")
+    _options.add_set(parser, "how to read the data")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_highway import _settings
+    from keras_highway.data.options import SourceOptions
+
+    options = _options.settings(arguments, "target")
+    _settings.updated(SourceOptions(), options, "data option")  # Before the slow import.
+
+    from keras_highway.serving import export
+
+    what = (arguments.format, arguments.precision, arguments.data)
+    print(export(arguments.model, arguments.out, *what, **options))

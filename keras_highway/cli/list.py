@@ -1,0 +1,22 @@
+"""List the models and their pretrained weights, or the recipes."""
+
+import argparse
+
+from keras_highway.zoo import list_models, pretrained, registry
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--recipes", action="store_true", help="list the shipped recipes")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if arguments.recipes:
+        from keras_highway.training import cookbook
+
+        print("\n".join(cookbook.names()))
+        return
+    print(f"{'model':12}{'input':12}{'classes':>7}  weights")
+    for name in list_models():
+        shape, classes = registry.entry(name).task
+        weights = ", ".join(pretrained.available(name))
+        print(f"{name:12}{'×'.join(map(str, shape)):12}{classes:7}  {weights}".rstrip())

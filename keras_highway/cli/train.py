@@ -1,0 +1,37 @@
+"""Train a model, or resume its run.
+
+Settings come from the flags, else from the recipe, else from the model's default recipe.
+"""
+
+import argparse
+
+from keras_highway.cli import _options
+
+
+_FLAGS = "model data out recipe epochs batch_size seed weights target test_data".split()  # noqa: SIM905
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", nargs="?", metavar="MODEL", help="a name from `list` (default: hwcc19)")
+    add("--data", metavar="SRC", help=f"{_options.SOURCE_HELP} (default: sample)")
+    add("--out", required=True, metavar="RUN", help="the run folder")
+    add("--recipe", metavar="NAME|FILE", help="a name from `list --recipes`, or a TOML file")
+    add("--epochs", type=int, metavar="N")
+    add("--batch-size", type=int, metavar="N")
+    add("--seed", type=int, metavar="N")
+    add("--weights", metavar="NAME|FILE", help="fine-tune these: cifar10, a run or a .keras file")
+    add("--target", metavar="COLUMN", help="a table's column of labels")
+    add("--test-data", metavar="SRC", help="a source to report on")
+    _options.add_set(parser, "a recipe key, a model argument or an option of the source")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_highway import train
+
+    metrics = train(**_options.settings(arguments, *_FLAGS)).metrics
+    for split in ("validation", "test"):
+        if f"{split}_accuracy" in metrics:
+            accuracy, examples = metrics[f"{split}_accuracy"], metrics["split"][split]
+            print(f"{split} accuracy: {accuracy:.2%} of {examples:,} examples")
+    print(f"model: {arguments.out}/model.keras")

@@ -1,0 +1,9 @@
+"""tune."""
+
+
+def add_arguments(parser):
+    pass
+
+
+def run(arguments):
+    raise NotImplementedError

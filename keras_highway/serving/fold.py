@@ -1,0 +1,90 @@
+"""Rewrites that make an inference graph cheaper and leave its result as it was."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from keras_highway.serving.graph import Activation, Affine, Graph, Linear, Node, Pool
+from keras_highway.serving.lowering import lower
+
+
+def inference_graph(model: keras.Model) -> Graph:
+    """The cheapest graph that we can find for `model(x, training=False)`."""
+    graph = lower(model)
+    _absorb(graph, _fold_batch_norm)
+    _absorb(graph, _merge_products)
+    _trim_before_pools(graph)
+    _keep_classifier_exact(graph)
+    return graph
+
+
+def _absorb(graph: Graph, rule: Callable[[Linear, Node], bool]) -> None:
+    """Drops each node that `rule` can work into the `Linear` before it, which it alone reads."""
+    readers = graph.readers()
+    absorbed: dict[Node, Node] = {}
+    for node in graph.nodes:
+        node.inputs = [absorbed.get(source, source) for source in node.inputs]
+        source = node.inputs[0]
+        if isinstance(source, Linear) and readers[source] == 1 and rule(source, node):
+            absorbed[node], readers[source] = source, readers[node]
+    graph.nodes = [node for node in graph.nodes if node not in absorbed]
+
+
+def _fold_batch_norm(linear: Linear, norm: Node) -> bool:
+    if not isinstance(norm, Affine) or norm.axis != linear.axis:
+        return False
+    outputs = linear.kernel.shape[-2:] if linear.depthwise else linear.kernel.shape[-1:]
+    linear.kernel = (linear.kernel * norm.scale.reshape(outputs)).astype("float32")
+    linear.bias = norm.shift + (0 if linear.bias is None else linear.bias * norm.scale)
+    return True
+
+
+def _merge_products(first: Linear, second: Node) -> bool:
+    """A bottleneck is there to save work, so most must stay; one before a classifier need not."""
+    if not isinstance(second, Linear) or (first.kernel.ndim, second.kernel.ndim) != (2, 2):
+        return False
+    if len(first.kernel) * second.kernel.shape[1] > first.kernel.size + second.kernel.size:
+        return False
+    kernel = second.kernel.astype("float64")
+    biases = [] if first.bias is None else [first.bias @ kernel]
+    biases += [] if second.bias is None else [second.bias]
+    first.bias = np.sum(biases, axis=0) if biases else None
+    first.kernel = (first.kernel @ kernel).astype("float32")
+    first.exact |= second.exact
+    return True
+
+
+def _trim_before_pools(graph: Graph) -> None:
+    """Pads less, so that convolutions skip the last rows and columns if no pool would read them.
+
+    HWCC-19 pools 16×16 maps with windows that cover 15×15, and 7×7 maps with ones that cover 6×6.
+    """
+    readers = graph.readers()
+    for pool in graph.nodes:
+        if not isinstance(pool, Pool):
+            continue
+        node, spare = pool.inputs[0], list(pool.spare)
+        while any(spare) and readers[node] == 1:
+            if isinstance(node, Linear) and _is_plain_convolution(node):
+                pads = [[(size - 1) // 2, size // 2] for size in node.kernel.shape[:2]]
+                for axis, pad in enumerate(pads):
+                    cut = min(spare[axis], pad[1])
+                    pad[1], spare[axis] = pad[1] - cut, spare[axis] - cut
+                node.padding = pads if np.any(pads) else "VALID"
+            elif not (isinstance(node, Activation) and node.name == "relu"):
+                break
+            node = node.inputs[0]
+
+
+def _is_plain_convolution(node: Linear) -> bool:
+    steps = {*node.strides, *node.dilations}
+    return node.kernel.ndim == 4 and node.padding == "SAME" and steps == {1} and not node.depthwise
+
+
+def _keep_classifier_exact(graph: Graph) -> None:
+    """It is cheap, and its rounding would go straight into the probabilities."""
+    for node in reversed(graph.nodes):
+        node.exact = True
+        if isinstance(node, Linear):
+            return

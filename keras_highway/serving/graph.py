@@ -1,0 +1,145 @@
+"""The inference graph: a few kinds of node, and the TensorFlow operations that compute them.
+
+Weights are constants. A runtime can then pack them once, where it would repack a variable at every
+call, and no variable can go missing. Only operations that both CPUs and GPUs have are used; each
+runtime fuses convolution, bias and ReLU by itself when it loads the graph.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_highway.layers._common import Shape, Tensor
+
+EXACT = "in_float32"
+"""The name scope of the operations that stay in float32 at every precision."""
+_FLOATS = (tf.float16, tf.bfloat16, tf.float32)
+
+
+@dataclasses.dataclass(eq=False)
+class Node:
+    """An input of the graph, and the base of every operation."""
+
+    inputs: list["Node"]
+    _: dataclasses.KW_ONLY
+    exact: bool = False
+    """Whether it must stay in float32. Otherwise a `Linear` is reduced, and others follow suit."""
+
+    def compute(self, *values: Any) -> Any:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(eq=False)
+class Call(Node):
+    """Any function of tensors."""
+
+    function: Callable[..., Any]
+
+    def compute(self, *values: Any) -> Any:
+        return self.function(*values)
+
+
+@dataclasses.dataclass(eq=False)
+class Pool(Call):
+    """A pool whose windows do not reach the last `spare` rows and columns of its input."""
+
+    spare: tuple[int, ...]
+
+
+@dataclasses.dataclass(eq=False)
+class Activation(Call):
+    """A function of each position's channels, by its name in `keras.activations`."""
+
+    name: str
+
+
+@dataclasses.dataclass(eq=False)
+class Affine(Node):
+    """`x * scale + shift` for each channel: batch normalisation, once training is over."""
+
+    scale: np.ndarray
+    shift: np.ndarray
+    axis: int
+
+    def compute(self, *values: Any) -> Tensor:
+        (x,) = values
+        if self.axis == -1:
+            return tf.nn.bias_add(x * _like(x, self.scale), _like(x, self.shift))
+        shape = (-1, *[1] * (len(x.shape) - self.axis - 1))
+        return x * _like(x, self.scale.reshape(shape)) + _like(x, self.shift.reshape(shape))
+
+
+@dataclasses.dataclass(eq=False)
+class Linear(Node):
+    """A matrix product or, if the kernel has more axes, a convolution; then a bias."""
+
+    kernel: np.ndarray
+    bias: np.ndarray | None = None
+    axis: int = -1
+    """Of the channels."""
+    padding: str | list[list[int]] = "SAME"
+    """"SAME", "VALID", or [before, after] for the rows and for the columns."""
+    strides: Shape = (1,)
+    dilations: Shape = (1,)
+    depthwise: bool = False
+
+    def compute(self, *values: Any) -> Tensor:
+        (x,) = values
+        rank = len(x.shape)
+        if self.axis == -1:
+            return self._channels_last(x)
+        y = self._channels_last(tf.transpose(x, (0, *range(2, rank), 1)))
+        return tf.transpose(y, (0, rank - 1, *range(1, rank - 1)))
+
+    def _channels_last(self, x: Tensor) -> Tensor:
+        kernel = _like(x, self.kernel)
+        padding = self.padding if isinstance(self.padding, str) else [[0, 0], *self.padding, [0, 0]]
+        if self.kernel.ndim == 2:
+            y = tf.matmul(x, kernel)
+        elif self.depthwise:
+            strides = (1, *self.strides, 1)
+            y = tf.nn.depthwise_conv2d(x, kernel, strides, padding, dilations=self.dilations)
+        else:
+            convolve = tf.nn.conv2d if self.kernel.ndim == 4 else tf.nn.conv1d
+            y = convolve(x, kernel, list(self.strides), padding, dilations=list(self.dilations))
+        if self.bias is None:
+            return y
+        # Runtimes fuse only BiasAdd, and TensorFlow's fused kernel fails on grouped convolutions.
+        grouped = self.kernel.shape[-2] != x.shape[-1]
+        return y + _like(y, self.bias) if grouped else tf.nn.bias_add(y, _like(y, self.bias))
+
+
+@dataclasses.dataclass
+class Graph:
+    """Nodes in an order in which they can be computed. The last one is the output."""
+
+    inputs: list[Node]
+    nodes: list[Node]
+
+    def readers(self) -> collections.Counter[Node]:
+        """How many times each node's result is used."""
+        return collections.Counter(source for node in self.nodes for source in node.inputs)
+
+    def compute(self, inputs: Sequence[Tensor], dtype: tf.DType = tf.float32) -> Tensor:
+        """The output in float32, with every node that may be reduced computed in `dtype`."""
+        values: dict[Node, Any] = dict(zip(self.inputs, inputs, strict=True))
+        reduced: set[Node] = set()
+        for index, node in enumerate(self.nodes):
+            if not node.exact and (isinstance(node, Linear) or reduced.intersection(node.inputs)):
+                reduced.add(node)
+            with tf.name_scope(f"node{index}" if node in reduced else f"{EXACT}{index}"):
+                wanted = dtype if node in reduced else tf.float32
+                values[node] = node.compute(*(_cast(values[x], wanted) for x in node.inputs))
+        return _cast(values[self.nodes[-1]], tf.float32)
+
+
+def _like(x: Tensor, array: np.ndarray) -> Tensor:
+    return tf.constant(array.astype(x.dtype.as_numpy_dtype))
+
+
+def _cast(value: Any, dtype: tf.DType) -> Any:
+    return tf.cast(value, dtype) if tf.is_tensor(value) and value.dtype in _FLOATS else value

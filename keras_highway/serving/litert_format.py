@@ -1,0 +1,62 @@
+"""Writes `model.tflite`, in float32 or int8."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+
+from keras_highway.layers._common import Tensor
+from keras_highway.serving.graph import EXACT
+from keras_highway.serving.network import Network
+
+
+def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) -> None:
+    """With `calibration`, batches that the Keras model takes, the file is int8."""
+
+    @tf.function(input_signature=list(network.inputs.values()), autograph=False)
+    def classify(*inputs: Tensor) -> dict[str, Tensor]:
+        return {"probabilities": network.probabilities(*inputs)}
+
+    function = classify.get_concrete_function()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
+    content = _quantized(converter, network, calibration) if calibration else converter.convert()
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    _label(model, network)
+    path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarray]) -> bytes:
+    def feeds() -> Any:
+        for batch in calibration:
+            request = network.request([batch])
+            yield {spec.name: request[name] for name, spec in network.inputs.items()}
+
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = feeds
+    # The debugger is the converter's one public way of leaving chosen operations in float32.
+    debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_dataset=feeds)
+    (graph, *_) = flatbuffer_utils.convert_bytearray_to_object(debugger.calibrated_model).subgraphs
+    names = (graph.tensors[index].name.decode() for op in graph.operators for index in op.outputs)
+    debugger.options.denylisted_nodes = [name for name in names if EXACT in name]
+    return debugger.get_nondebug_quantized_model()
+
+
+def _label(model: Any, network: Network) -> None:
+    """Gives the inputs and the output the names that clients use, and adds the class names."""
+    (signature,) = model.signatureDefs
+    names = {spec.name.encode(): name.encode() for name, spec in network.inputs.items()}
+    for port in signature.inputs:
+        port.name = names[port.name]
+    for port in (*signature.inputs, *signature.outputs):
+        model.subgraphs[signature.subgraphIndex].tensors[port.tensorIndex].name = port.name
+    buffer, entry = schema.BufferT(), schema.MetadataT()
+    text = json.dumps(network.class_names, ensure_ascii=False)
+    buffer.data = np.frombuffer(text.encode(), "uint8")
+    entry.name, entry.buffer = b"class_names", len(model.buffers)
+    model.buffers.append(buffer)
+    model.metadata = [*(model.metadata or ()), entry]

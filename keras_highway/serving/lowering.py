@@ -1,0 +1,227 @@
+"""Turns a functional Keras model into the nodes of an inference graph.
+
+The layers that can be folded, or computed in a reduced precision, have a rule here. Any other layer
+is called as it is, in float32. A rule is for one exact class, because a subclass may do anything.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers as stock
+from keras import tree
+
+from keras_highway import layers
+from keras_highway.layers._common import Shape, Tensor, channel_axis
+from keras_highway.layers.batch_norm import FusedBatchNormalization
+from keras_highway.layers.maxout import Maxout
+from keras_highway.layers.metadata import Metadata
+from keras_highway.layers.zero_bias import threshold_linear
+from keras_highway.serving.graph import Activation, Affine, Call, Graph, Linear, Node, Pool
+
+# A rule takes the layer, its input's shape and its inputs. It may decline by returning None.
+Rule = Callable[..., Node | None]
+
+
+def lower(model: keras.Model) -> Graph:
+    """The model's graph, without the layers that act only in training."""
+    inputs = [Node([]) for _ in model.inputs]
+    (output,) = _model(model, inputs)
+    nodes: list[Node] = []
+    seen, stack = set(inputs), [output]
+    while stack:
+        if waiting := [node for node in stack[-1].inputs if node not in seen]:
+            stack.extend(waiting)
+        elif (node := stack.pop()) not in seen:
+            seen.add(node)
+            nodes.append(node)
+    return Graph(inputs, nodes or [Call([output], tf.identity)])
+
+
+def _model(model: keras.Model, inputs: Sequence[Node]) -> list[Node]:
+    made = {id(tensor): node for tensor, node in zip(model.inputs, inputs, strict=True)}
+    for _, steps in sorted(_steps(model).items(), reverse=True):
+        for step in (step for step in steps if not step.is_input):
+            results = _step(step, [made[id(tensor)] for tensor in step.input_tensors])
+            made.update(zip(map(id, step.outputs), results, strict=True))
+    return [made[id(tensor)] for tensor in model.outputs]
+
+
+def _steps(layer: Any) -> dict[int, list[Any]]:
+    """A functional model's calls, by their distance from the output. Keras has no public list."""
+    functional = layer._functional if isinstance(layer, keras.Sequential) else layer
+    return getattr(functional, "_nodes_by_depth", {})
+
+
+def _step(step: Any, inputs: list[Node]) -> list[Node]:
+    layer = step.operation
+    # Tensors among the keywords are masks, which only the layer itself can read.
+    plain = not any(map(keras.backend.is_keras_tensor, tree.flatten(step.arguments.kwargs)))
+    if plain and _steps(layer) and not isinstance(step.arguments.args[0], dict):
+        return _model(layer, inputs)
+    if plain and (rule := _RULES.get(type(layer))) and layer.quantization_mode is None:
+        node = rule(layer, step.input_tensors[0].shape, *inputs)
+        if node is not None:
+            return [node]
+    whole = Call(inputs, functools.partial(_call_as_it_is, step), exact=True)
+    return [Call([whole], operator.itemgetter(index)) for index in range(len(step.outputs))]
+
+
+def _call_as_it_is(step: Any, *values: Tensor) -> list[Tensor]:
+    layer = step.operation
+    given = dict(zip(map(id, step.input_tensors), values, strict=True))
+    args, kwargs = step.arguments.fill_in(given)
+    if not isinstance(layer, keras.Layer):
+        return tree.flatten(layer(*args, **kwargs))
+    return tree.flatten(_frozen(layer, *args, **{**kwargs, "training": False}))
+
+
+def _frozen(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    """Calls a layer with constants in place of its variables."""
+    with tf.init_scope():
+        arrays = [variable.numpy() for variable in layer.variables]
+    with keras.StatelessScope(list(zip(layer.variables, map(tf.constant, arrays), strict=True))):
+        return layer(*args, **kwargs)
+
+
+def _array(variable: Any) -> Any:
+    return None if variable is None else keras.ops.convert_to_numpy(variable)
+
+
+def _activated(x: Node, function: Callable[[Tensor], Tensor]) -> Node:
+    if isinstance(function, keras.Layer):
+        return Call([x], functools.partial(_frozen, function), exact=True)
+    name = getattr(function, "__name__", "")
+    if function is keras.activations.linear:
+        return x
+    if function is getattr(keras.activations, name, None):
+        return Activation([x], function, name, exact=name != "relu")
+    return Call([x], function, exact=True)
+
+
+def _dense(layer: Any, _: Shape, x: Node) -> Node:
+    y = Linear([x], _array(layer.kernel), _array(layer.bias))
+    return _activated(y, getattr(layer, "activation", keras.activations.linear))
+
+
+def _zero_bias(layer: Any, _: Shape, x: Node) -> Node:
+    z = Linear([x], _array(layer.kernel))
+    return Call([z], functools.partial(threshold_linear, threshold=layer.threshold))
+
+
+def _whitening(layer: Any, _: Shape, x: Node) -> Node:
+    mean = _array(layer.mean)
+    return Linear([Call([x], lambda x: x - mean, exact=True)], _array(layer.kernel), exact=True)
+
+
+def _convolution(layer: Any, shape: Shape, x: Node) -> Node | None:
+    if layer.padding == "causal":
+        return None
+    axis = channel_axis(layer.data_format)
+    separable = isinstance(layer, stock.SeparableConv2D)
+    y = Linear(
+        [x],
+        _array(layer.depthwise_kernel if separable else layer.kernel),
+        axis=axis,
+        padding=layer.padding.upper(),
+        strides=layer.strides,
+        dilations=layer.dilation_rate,
+        depthwise=separable or isinstance(layer, stock.DepthwiseConv2D),
+    )
+    if separable:
+        y = Linear([y], _array(layer.pointwise_kernel), axis=axis)
+    y.bias = _array(layer.bias)
+    return _activated(y, layer.activation)
+
+
+def _batch_norm(layer: Any, shape: Shape, x: Node) -> Node:
+    scale = (_array(layer.moving_variance).astype("float64") + layer.epsilon) ** -0.5
+    scale = scale * _array(layer.gamma) if layer.scale else scale
+    shift = (_array(layer.beta) if layer.center else 0) - _array(layer.moving_mean) * scale
+    axis = layer.axis % len(shape)
+    return Affine([x], scale, shift, -1 if axis == len(shape) - 1 else axis)
+
+
+def _pool(layer: Any, shape: Shape, x: Node) -> Node:
+    sides = shape[1:3] if layer.data_format == "channels_last" else shape[2:]
+    if layer.padding == "same" or None in sides:
+        return Call([x], layer.call)
+    windows = zip(sides, layer.pool_size, layer.strides, strict=True)
+    return Pool([x], layer.call, tuple((side - size) % stride for side, size, stride in windows))
+
+
+def _softplus(u: Tensor) -> Tensor:
+    # LiteRT's own softplus overflows, and ONNX Runtime's is not vectorised.
+    return tf.maximum(u, tf.math.log(tf.exp(tf.minimum(u, 30.0)) + 1.0))
+
+
+def _projection(layer: Any, gate: Any, shape: Shape, x: Node, sign: int = 1) -> Node:
+    axis = channel_axis(gate.data_format) if len(shape) > 2 else -1
+    return Linear([x], sign * _array(layer.kernel), sign * _array(layer.bias), axis)
+
+
+def _gate(gate: Any, shape: Shape, x: Node) -> tuple[Node, Node]:
+    """`1 - G**m` and `G**n`. With `u = -z`, `1 - G` is `sigmoid(u)` and `-log G` is `softplus(u)`."""
+    u = _projection(gate, gate, shape, x, sign=-1)
+    if gate.n == gate.m == 1:
+        transform = Call([u], tf.sigmoid, exact=True)
+        return transform, Call([transform], lambda closed: 1.0 - closed)
+    minus_log_g = Call([u], _softplus, exact=True)
+    carry = Call([minus_log_g], lambda s: tf.exp(s * -gate.n))
+    if gate.m == 1:
+        return Call([u], tf.sigmoid, exact=True), carry
+    return Call([minus_log_g], lambda s: 1.0 - tf.exp(s * -gate.m)), carry
+
+
+def _block(layer: Any, shape: Shape, x: Node, fx: Node) -> Node:
+    transform, carry = _gate(layer.gate, shape, x)
+    if isinstance(layer, layers.HighwayBlock):  # There an open gate transforms.
+        transform, carry = carry, transform
+    terms: list[Node] = [Call([fx, transform], tf.multiply), Call([x, carry], tf.multiply)]
+    if not isinstance(layer, layers.HWCCBlock):
+        return Call(terms, tf.add)
+    axis = channel_axis(layer.gate.data_format)
+    return _projection(layer, layer.gate, shape, Call(terms, lambda *t: tf.concat(t, axis)))
+
+
+def _relu(layer: Any, _: Shape, x: Node) -> Node:
+    return Activation([x], layer.call, "relu")
+
+
+def _for(rule: Rule, *kinds: type) -> dict[type, Rule]:
+    return dict.fromkeys(kinds, rule)
+
+
+_RULES: dict[type, Rule] = {
+    **_for(
+        lambda layer, _, x: x,
+        Metadata,
+        stock.Identity,
+        stock.Dropout,
+        stock.SpatialDropout1D,
+        stock.SpatialDropout2D,
+        stock.GaussianDropout,
+        stock.GaussianNoise,
+    ),
+    **_for(_dense, stock.Dense, layers.LinearBottleneck),
+    **_for(_convolution, stock.Conv1D, stock.Conv2D, stock.DepthwiseConv2D, stock.SeparableConv2D),
+    **_for(_batch_norm, stock.BatchNormalization, FusedBatchNormalization),
+    **_for(_block, layers.HWCCBlock, layers.HWGCBlock, layers.HighwayBlock),
+    **_for(_pool, stock.MaxPooling2D, stock.AveragePooling2D),
+    **_for(lambda layer, _, *xs: Call([*xs], lambda *v: layer.call(v)), stock.Add, stock.Concatenate),
+    **_for(
+        lambda layer, _, x: Call([x], layer.call),
+        Maxout,
+        stock.Flatten,
+        stock.MaxPooling1D,
+        stock.Reshape,
+        stock.ZeroPadding2D,
+    ),
+    stock.ReLU: _relu,
+    stock.Activation: lambda layer, _, x: _activated(x, layer.activation),
+    layers.ZeroBiasReLU: _zero_bias,
+    layers.PCAWhitening: _whitening,
+}

@@ -1,0 +1,105 @@
+"""Writes `model.onnx`, in float32 or int8."""
+
+import json
+import tempfile
+import types
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import tensorflow as tf
+import tf2onnx
+from onnx import TensorProto, helper
+from onnxruntime import quantization
+
+from keras_highway.layers._common import Tensor
+from keras_highway.layers.table import Column
+from keras_highway.serving.graph import EXACT
+from keras_highway.serving.network import Network
+
+OPSET = 17
+_ROWS = "table/rows"
+# The gates' products stay in float32, which costs no more than quantising their factors would.
+_INTEGER_OPERATIONS = ["Conv", "Gemm", "MatMul", "Relu", "MaxPool", "Add"]
+
+
+def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) -> None:
+    """With `calibration`, batches that the Keras model takes, the file is int8."""
+    inputs = network.inputs
+    if network.columns:  # tf2onnx cannot compare text, so the columns are joined in ONNX.
+        inputs = {_ROWS: tf.TensorSpec([None, len(network.columns)], tf.float32, "rows")}
+    specs = list(inputs.values())
+
+    @tf.function(input_signature=specs, autograph=False)
+    def classify(*tensors: Tensor) -> dict[str, Tensor]:
+        return {"probabilities": network.from_rows(*tensors)}
+
+    model, _ = tf2onnx.convert.from_function(classify, specs, opset=OPSET)
+    _rename_inputs(model, list(inputs))
+    if calibration:
+        model = _quantized(model, calibration)
+    if network.columns:
+        _take_columns(model, network.columns)
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    names = json.dumps(network.class_names, ensure_ascii=False)
+    helper.set_model_props(model, {"class_names": names})
+    onnx.save(model, path)
+
+
+def _rename_inputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
+    renamed = {value.name: name for value, name in zip(model.graph.input, names, strict=True)}
+    for value in model.graph.input:
+        value.name = renamed[value.name]
+    for node in model.graph.node:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+
+
+def _quantized(model: onnx.ModelProto, calibration: Sequence[np.ndarray]) -> onnx.ModelProto:
+    feeds = ({model.graph.input[0].name: batch} for batch in calibration)
+    # This says that the graph is already simplified, as ours is.
+    helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(model, path)
+        quantization.quantize_static(
+            path,
+            path,
+            types.SimpleNamespace(get_next=lambda: next(feeds, None)),
+            op_types_to_quantize=_INTEGER_OPERATIONS,
+            nodes_to_exclude=[node.name for node in model.graph.node if EXACT in node.name],
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            per_channel=True,
+            # Without VNNI, x86 adds pairs of products in 16 bits, which 8-bit weights overflow.
+            # With 7 bits, the accuracy that is measured here holds on every CPU.
+            reduce_range=True,
+        )
+        return onnx.load(path)
+
+
+def _take_columns(model: onnx.ModelProto, columns: Sequence[Column]) -> None:
+    """Gives each column an input of its own, in place of the one for whole rows."""
+    graph, nodes, cells = model.graph, [], []
+    graph.ClearField("input")
+    graph.initializer.append(helper.make_tensor(f"{_ROWS}/axis", TensorProto.INT64, [1], [1]))
+    for index, column in enumerate(columns):
+        kind = TensorProto.FLOAT if column.categories is None else TensorProto.STRING
+        graph.input.append(helper.make_tensor_value_info(column.name, kind, ["batch"]))
+        source = column.name
+        if column.categories is not None:
+            source, words = f"{_ROWS}/codes{index}", ["", *column.categories]
+            codes = {"keys_strings": words, "values_floats": np.arange(float(len(words))).tolist()}
+            nodes.append(
+                helper.make_node(
+                    "LabelEncoder", [column.name], [source], domain="ai.onnx.ml", **codes
+                )
+            )
+        cells.append(f"{_ROWS}/cells{index}")
+        nodes.append(helper.make_node("Unsqueeze", [source, f"{_ROWS}/axis"], cells[-1:]))
+    nodes += [helper.make_node("Concat", cells, [_ROWS], axis=1), *graph.node]
+    graph.ClearField("node")
+    graph.node.extend(nodes)
+    if all(opset.domain != "ai.onnx.ml" for opset in model.opset_import):
+        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))

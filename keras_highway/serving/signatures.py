@@ -1,0 +1,124 @@
+"""Writes the SavedModel: its signatures and the requests that warm a server up."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+from tensorflow_serving.apis import prediction_log_pb2
+
+from keras_highway.data import forms
+from keras_highway.data.images import Form
+from keras_highway.layers._common import Tensor
+from keras_highway.serving import decoding, runners
+from keras_highway.serving.network import Network, Request
+from keras_highway.serving.runtimes import DEFAULT
+
+WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
+
+
+def write(network: Network, folder: Path, precision: str) -> None:
+    """Writes a SavedModel that computes in `precision`, behind float32 signatures."""
+    specs = list(network.inputs.values())
+
+    # Every signature calls this one function, so the file holds the weights once.
+    @tf.function(input_signature=specs, autograph=False)
+    def classify(*inputs: Tensor) -> dict[str, Tensor]:
+        if network.columns:
+            inputs = tuple(tf.strings.strip(x) if x.dtype == tf.string else x for x in inputs)
+        probabilities = network.probabilities(*inputs, dtype=tf.as_dtype(precision))
+        ids = tf.argmax(probabilities, axis=1)
+        labels = tf.gather(tf.constant(network.class_names), ids)
+        return {"probabilities": probabilities, "class_ids": ids, "labels": labels}
+
+    def serve_uint8(images: Tensor) -> dict[str, Tensor]:
+        return classify(tf.cast(images, specs[0].dtype))
+
+    def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
+        assert form is not None
+        images = decoding.decode(image_bytes, form)
+        first = forms.takes_channels_first(network.model)
+        return serve_uint8(tf.transpose(images, (0, 3, 1, 2)) if first else images)
+
+    signatures = {DEFAULT: classify}
+    if network.takes_images:
+        spec = tf.TensorSpec(specs[0].shape, tf.uint8, "images")
+        signatures["serve_uint8"] = tf.function(serve_uint8, [spec], autograph=False)
+    if form := _file_form(network):
+        spec = tf.TensorSpec([None], tf.string, "image_bytes")
+        signatures["serve_bytes"] = tf.function(serve_bytes, [spec], autograph=False)
+
+    root = tf.Module()
+    layers = network.model._flatten_layers()
+    root.tables = [layer.lookup_table for layer in layers if hasattr(layer, "lookup_table")]
+    tf.saved_model.save(root, str(folder), signatures)
+    _restore_names(folder, {spec.name: name for name, spec in network.inputs.items()})
+    _write_warm_up(folder, requests(network, [x[:1] for x in network.examples], blank=True))
+
+
+def requests(
+    network: Network, arrays: Sequence[np.ndarray], blank: bool = False
+) -> dict[str, Request]:
+    """For each signature, the request that stands for these inputs of the Keras model."""
+    arrays = [np.full_like(x, "" if x.dtype == object else 0) for x in arrays] if blank else arrays
+    found = {DEFAULT: network.request(arrays)}
+    if network.takes_images:
+        pixels = arrays[0].astype("uint8")
+        found["serve_uint8"] = {"images": pixels}
+        if _file_form(network):
+            first = forms.takes_channels_first(network.model)
+            files = [_png(np.moveaxis(image, 0, 2) if first else image) for image in pixels]
+            found["serve_bytes"] = {"image_bytes": np.array(files, object)}
+    return found
+
+
+def read_warm_up(folder: Path) -> list[tuple[str, Request]]:
+    """The signature and the inputs of each request that the server will replay."""
+    calls = []
+    for record in tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP)):
+        request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+        inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
+        calls.append((request.model_spec.signature_name, inputs))
+    return calls
+
+
+def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
+    (folder / WARM_UP).parent.mkdir()
+    with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
+        for signature, inputs in calls.items():
+            log: Any = prediction_log_pb2.PredictionLog()
+            log.predict_log.request.model_spec.signature_name = signature
+            for name, array in inputs.items():
+                # A proto that holds one value stands for a tensor that is filled with it.
+                tensor = tf.make_tensor_proto(array.flat[0], array.dtype, array.shape)
+                log.predict_log.request.inputs[name].CopyFrom(tensor)
+            writer.write(log.SerializeToString())
+
+
+def _file_form(network: Network) -> Form | None:
+    """What a file is brought to, if the model takes grey or RGB images of one size."""
+    shape: Any = forms.example_shape(network.model) if network.takes_images else (None,)
+    return Form(shape, network.crop) if None not in shape and shape[2] in (1, 3) else None
+
+
+def _png(pixels: np.ndarray) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG")
+    return file.getvalue()
+
+
+def _restore_names(folder: Path, names: Mapping[str, str]) -> None:
+    """A function's arguments must be identifiers, but a server's clients may use any name."""
+    if all(identifier == name for identifier, name in names.items()):
+        return
+    saved = runners.read_saved_model(folder)
+    signature = saved.meta_graphs[0].signature_def[DEFAULT]
+    inputs = {names[key]: info.SerializeToString() for key, info in signature.inputs.items()}
+    signature.ClearField("inputs")
+    for name, info in inputs.items():
+        signature.inputs[name].ParseFromString(info)
+    (folder / runners.FILES["savedmodel"]).write_bytes(saved.SerializeToString())
+    (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and no longer true.

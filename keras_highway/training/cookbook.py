@@ -1,0 +1,69 @@
+"""Finding recipes: the shipped ones, users' files, and the default for a model."""
+
+import functools
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from keras_highway.errors import UserError, unknown
+from keras_highway.training.recipe import flatten, without_format
+
+_FOLDER = Path(__file__).with_name("recipes")
+
+_LENGTHS = {
+    "default-convolutional": (13_500, 3, 30),
+    "default-zlin": (500_000, 10, 30),
+    "default-dense": (500_000, 10, 30),
+    "default-table": (30_000_000, 3, 100),
+}
+"""The examples that a default recipe aims to see, and its fewest and most epochs."""
+
+
+@functools.cache
+def shipped() -> dict[str, dict[str, Any]]:
+    """The recipes in the package, by name. Names that start with "_" are parts of others."""
+    recipes: dict[str, dict[str, Any]] = {}
+    for path in sorted(_FOLDER.glob("*.toml")):
+        recipes |= tomllib.loads(path.read_text(encoding="utf-8"))
+    return recipes
+
+
+def names() -> list[str]:
+    return [name for name in shipped() if not name.startswith("_")]
+
+
+def read(recipe: str | os.PathLike[str]) -> dict[str, Any]:
+    """The settings of a shipped recipe or of a TOML file, over those of its `base`."""
+    name = os.fspath(recipe)
+    if name in shipped():
+        values = dict(shipped()[name])
+    elif Path(name).is_file():
+        try:
+            values = without_format(tomllib.loads(Path(name).read_text("utf-8-sig")), name)
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise UserError(f"{name} is not valid UTF-8 TOML: {error}") from error
+    elif name.endswith(".toml"):
+        raise UserError(f"the recipe {name} does not exist; check its path")
+    else:
+        raise unknown("recipe", name, names())
+    base = values.pop("base", None)
+    if base is not None and str(base) not in shipped():
+        raise unknown("base recipe", base, names())
+    return merged(read(base) if base else {}, values)
+
+
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Flat settings in which each layer overrides those before it, however it spells a key."""
+    spelled = {}
+    for layer in layers:
+        for key, value in flatten(layer).items():
+            spelled[key.rpartition(".")[2]] = key, value
+    return dict(spelled.values())
+
+
+def default_epochs(default: str, examples: int) -> int:
+    """Small data sets get more epochs, so that they get enough steps."""
+    aim, fewest, most = _LENGTHS[default]
+    return min(max(round(aim / examples), fewest), most)

@@ -1,0 +1,109 @@
+"""The one training loop, for classifiers and autoencoders, on one device or many."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_highway.data.dataset import Indexed, Split
+from keras_highway.errors import UserError
+from keras_highway.training import feed, hardware, steppers
+from keras_highway.training.checkpoint import Position
+from keras_highway.training.objectives import Classification, Objective
+from keras_highway.training.optimizers import Schedule, make_optimizer
+from keras_highway.training.progress import Progress
+from keras_highway.training.recipe import Recipe
+from keras_highway.training.session import Session
+from keras_highway.training.steppers.base import SEED_STATE, Stepper
+
+RESIDENT_BYTES = 2**31
+"""Training inputs up to this size are kept on a GPU."""
+CHUNK_BYTES = 2**25
+
+
+def run_stage(
+    session: Session,
+    stage: str,
+    objective: Objective,
+    recipe: Recipe,
+    split: Split,
+    after_epoch: Callable[[dict[str, Any]], bool] = lambda row: False,
+) -> None:
+    """Minimises `objective` from wherever the session stopped.
+
+    `after_epoch` may add to the epoch's row of the history, and ends the stage by returning True.
+    """
+    state = session.state
+    batch_size = min(recipe.batch_size, len(split))
+    if batch_size < session.cluster.replicas:
+        raise UserError(f"{session.cluster.replicas} replicas need a batch_size of at least that")
+    steps = len(split) // batch_size
+    schedule = Schedule(recipe, steps * recipe.epochs)
+    stepper = _stepper(session, objective, schedule, split, batch_size)
+
+    def values() -> list[np.ndarray]:
+        stepper.sync()
+        return [ops.convert_to_numpy(variable) for variable in stepper.variables]
+
+    stepper.start_from(state.variables or _seeded(stepper, values(), recipe.seed, stage))
+    progress = Progress(stage, recipe.epochs, steps, session.cluster.is_chief)
+    while (at := state.position).epoch < recipe.epochs:
+        started = time.monotonic() - at.seconds
+        seed = feed.derived_seed(recipe.seed, stage, at.epoch)
+        for chunk in feed.chunks(split, stepper, seed, at.step):
+            loss, right = stepper.run(chunk).tolist()
+            if not math.isfinite(loss):
+                raise session.diverged()
+            at.step, at.seconds = at.step + len(chunk.y), time.monotonic() - started
+            at.loss, at.right = at.loss + loss, at.right + right
+            progress.step(at.epoch, at.step, at.loss / (at.step * batch_size))
+            if at.step < steps:
+                session.save_if_due(values)
+
+        stepper.sync()
+        row = {"stage": stage, "epoch": at.epoch + 1, "loss": at.loss / (steps * batch_size)}
+        if isinstance(objective, Classification):
+            row["accuracy"] = at.right / (steps * batch_size)
+        row["learning_rate"] = schedule.at((at.epoch + 1) * steps - 1)
+        stop = after_epoch(row)
+        row["seconds"] = time.monotonic() - started
+        state.history.append(row)
+        progress.epoch(row)
+        state.position = Position(epoch=recipe.epochs if stop else at.epoch + 1)
+        if state.position.epoch < recipe.epochs:
+            session.save_if_due(values)
+
+
+def _stepper(
+    session: Session, objective: Objective, schedule: Schedule, split: Split, batch_size: int
+) -> Stepper:
+    cluster = session.cluster
+    with cluster.scope():
+        optimizer = make_optimizer(schedule, objective.trainable, session.policy)
+    resident = None
+    in_memory = isinstance(split, Indexed) and isinstance(split.inputs, np.ndarray)
+    if hardware.gpu() and not cluster.strategy and in_memory:
+        resident = split.inputs if split.inputs.nbytes <= RESIDENT_BYTES else None  # type: ignore[attr-defined]
+
+    # Several steps a call hide Python's overhead. That matters only where a step is short, and
+    # long calls would hold up progress and checkpoints.
+    most = 128
+    if not hardware.gpu():
+        convolves = any(len(variable.shape) > 2 for variable in objective.trainable)
+        work = batch_size * sum(math.prod(variable.shape) for variable in objective.trainable)
+        most = 1 if convolves else min(most, 10**10 // work)
+    if resident is None:
+        most = min(most, CHUNK_BYTES // next(iter(split.batches(batch_size)))[0].nbytes)
+    steps_a_call = max(min(most, len(split) // batch_size), 1)
+    return steppers.for_backend()(objective, optimizer, cluster, batch_size, steps_a_call, resident)
+
+
+def _seeded(stepper: Stepper, values: list[np.ndarray], seed: int, stage: str) -> list[np.ndarray]:
+    """`values`, with each random layer's state made from the run's seed."""
+    states = (i for i, variable in enumerate(stepper.variables) if variable.name == SEED_STATE)
+    for number, index in enumerate(states):
+        values[index] = np.array([feed.derived_seed(seed, stage, "noise", number), 0], values[index].dtype)
+    return values

@@ -1,0 +1,122 @@
+"""What a stage of training minimises: a classifier's loss, or an autoencoder's."""
+
+import abc
+from collections.abc import Sequence
+
+import keras
+from keras import ops
+
+from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
+from keras_highway.layers._common import Tensor
+from keras_highway.layers.zero_bias import threshold_linear
+from keras_highway.training.augmentation import augment
+from keras_highway.training.recipe import Recipe
+
+PRETRAINING_THRESHOLD = 1.0
+TINY = 1e-30
+"""Keeps the logarithm of a probability finite, and leaves its gradient alone above a loss of 60."""
+
+
+class Objective(abc.ABC):
+    """A loss, with the variables that it reads and the `trainable` ones among them."""
+
+    variables: list[keras.Variable]
+    trainable: list[keras.Variable]
+
+    @abc.abstractmethod
+    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """For each example of a training batch: its loss, and 1 if it was classified right."""
+
+    def penalty(self) -> Tensor:
+        """What is added to the batch's mean loss. It is called after the objective itself."""
+        return 0.0
+
+
+def squared_norm(variables: Sequence[keras.Variable]) -> Tensor:
+    return sum(ops.sum(ops.square(variable)) for variable in variables)
+
+
+class Classification(Objective):
+    """Cross-entropy of a model that gives probabilities."""
+
+    def __init__(self, model: keras.Model, recipe: Recipe) -> None:
+        self.model, self.recipe = model, recipe
+        self.variables, self.trainable = model.variables, model.trainable_variables
+
+    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        x = augment(ops.cast(x, "float32"), draws, self.recipe)
+        probabilities = ops.cast(self.model(x, training=True), "float32")
+        classes, smoothing = probabilities.shape[-1], self.recipe.label_smoothing
+        target = ops.one_hot(y, classes, dtype="float32") * (1 - smoothing) + smoothing / classes
+        loss = -ops.sum(target * ops.log(probabilities + TINY), axis=-1)
+        return loss, ops.cast(ops.equal(ops.argmax(probabilities, axis=-1), y), "float32")
+
+    def penalty(self) -> Tensor:
+        total = sum(ops.sum(ops.cast(loss, "float32")) for loss in self.model.losses)
+        # Papers mean an L2 term by SGD's weight decay. Keras's own skips the momentum.
+        if self.recipe.optimizer == "sgd" and self.recipe.weight_decay:
+            kernels = [variable for variable in self.trainable if len(variable.shape) > 1]
+            total += self.recipe.weight_decay / 2 * squared_norm(kernels)
+        return total
+
+
+class Autoencoder(Objective):
+    """One layer's reconstruction error, summed over features, from noisy input and noisy code.
+
+    Args:
+        encoder: A built weight layer, then any layers that finish its activation.
+        below: What turns raw examples into the encoder's input, unless they already are that.
+    """
+
+    def __init__(
+        self, encoder: Sequence[keras.layers.Layer], below: keras.Model | None, recipe: Recipe
+    ) -> None:
+        self.encoder, self.below, self.recipe = encoder, below, recipe
+        self.layer = encoder[0]
+        features, code = self.layer.kernel.shape
+        for layer in encoder[1:]:
+            code = layer.compute_output_shape((None, code))[-1]
+        self.bias = keras.Variable("zeros", (features,), "float32", name="decoder_bias")
+        decoder = [self.bias]
+        # Maxout's code is narrower than its kernel, so it alone cannot tie its weights.
+        self.untied = None
+        if code != self.layer.kernel.shape[1]:
+            self.untied = keras.Variable("zeros", (features, code), "float32", name="decoder")
+            decoder.append(self.untied)
+        self.linear = isinstance(self.layer, LinearBottleneck)
+        self.noise = keras.random.SeedGenerator(0)
+
+        own = [self.layer.kernel] if self.linear else [v for x in encoder for v in x.weights]
+        self.trainable = [variable for variable in own if variable.trainable] + decoder
+        self.variables = [*own, *decoder, self.noise.state, *(below.variables if below else ())]
+
+    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        clean = ops.cast(x, "float32")
+        if self.below is not None:
+            clean = self.below(augment(clean, draws, self.recipe), training=False)
+            clean = ops.stop_gradient(ops.cast(clean, "float32"))
+        dtype = self.layer.compute_dtype
+        kernel = ops.cast(self.layer.kernel, dtype)
+        code = self._drop(ops.cast(clean, dtype), self.recipe.pretrain_input_dropout)
+        if self.linear:
+            code = ops.matmul(code, kernel)
+        elif isinstance(self.layer, ZeroBiasReLU):
+            code = threshold_linear(ops.matmul(code, kernel), PRETRAINING_THRESHOLD)
+        else:
+            for layer in self.encoder:
+                code = layer(code, training=True)
+        code = self._drop(code, self.recipe.pretrain_code_dropout)
+        decoder = kernel if self.untied is None else ops.cast(self.untied, dtype)
+        rebuilt = ops.cast(ops.matmul(code, ops.transpose(decoder)), "float32") + self.bias
+        loss = ops.sum(ops.square(rebuilt - clean), axis=-1)
+        return loss, ops.zeros_like(loss)
+
+    def penalty(self) -> Tensor:
+        return self.recipe.bottleneck_penalty * squared_norm([self.layer.kernel]) if self.linear else 0.0
+
+    def _drop(self, x: Tensor, rate: float) -> Tensor:
+        """Dropout that is not rescaled, as in the authors' code."""
+        if not rate:
+            return x
+        kept = keras.random.uniform(ops.shape(x), dtype="float32", seed=self.noise) >= rate
+        return x * ops.cast(kept, x.dtype)

@@ -1,0 +1,104 @@
+"""From what a user asks for to a complete recipe and its data."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_highway.data import sources
+from keras_highway.data.dataset import Dataset
+from keras_highway.errors import UserError
+from keras_highway.layers import ZeroBiasReLU
+from keras_highway.layers.metadata import Metadata
+from keras_highway.training import cookbook
+from keras_highway.training.recipe import Recipe
+from keras_highway.zoo import architectures, pretrained, registry, stored
+
+FINE_TUNING = {"pretrain_epochs": 0}
+
+
+def plan(
+    model: str | keras.Model | None,
+    data: Any = None,
+    recipe: str | os.PathLike[str] | None = None,
+    test_data: Any = None,
+    settings: Mapping[str, Any] | None = None,
+) -> tuple[Recipe, Dataset]:
+    """Each key comes from the arguments, else from `recipe`, else from the model's default."""
+    if keras.config.image_data_format() != "channels_last":
+        raise UserError("train needs Keras's image_data_format to be channels_last")
+    given = {"model": model, "data": data, "test_data": test_data, **(settings or {})}
+    asked = cookbook.merged(
+        cookbook.read(recipe) if recipe else {},
+        {k: v for k, v in given.items() if k not in ("model", "data", "test_data")},
+        {k: _name(given[k]) for k in ("model", "data", "test_data") if given[k] is not None},
+    )
+    like = model if isinstance(model, keras.Model) else None
+    if like is None and asked.get("weights"):
+        like, asked = _with_weights(asked)
+    elif like is not None and asked.get("weights"):
+        raise UserError("weights go with a model's name; load them into your model before training")
+    asked = {"model": "hwcc19", "data": "sample", **asked}
+    for key in ("data", "test_data"):
+        if asked.get(key) and os.path.exists(str(asked[key])):
+            asked[key] = os.path.abspath(str(asked[key]))
+
+    draft = Recipe().updated(asked)
+    if not draft.model and not isinstance(model, keras.Model):
+        raise UserError("the recipe names no model; give one")
+    if not draft.data and data is None:
+        raise UserError("the recipe names no data; give it with --data")
+    dataset = sources.load(
+        draft.data or data, draft.test_data or test_data, draft.options, like=like
+    )
+    default = default_recipe(model if isinstance(model, keras.Model) else draft, dataset.shape)
+    defaults = cookbook.read(default) | {"epochs": cookbook.default_epochs(default, len(dataset.train))}
+    if draft.weights or not draft.model:
+        defaults = {key: value for key, value in defaults.items() if "." not in key}
+    if draft.weights or (like is not None and stored.find_layer(like, Metadata)):
+        defaults |= FINE_TUNING
+    complete = Recipe().updated(cookbook.merged(defaults, asked))
+    if complete.augments and len(dataset.shape) != 3:
+        raise UserError("flip, shift, rotate and erase are for images; leave them out")
+    return complete, dataset
+
+
+def default_recipe(model: Recipe | keras.Model, shape: tuple[int, ...]) -> str:
+    """The name of the default recipe for a model on inputs of `shape`."""
+    if isinstance(model, Recipe):
+        net = registry.entry(model.model).architecture
+        convolves = not isinstance(net, architectures.Dense)
+        zero_bias = isinstance(net, architectures.ZLin) and net.zero_bias
+    else:
+        convolves = any(len(weight.shape) > 2 for weight in model.trainable_weights)
+        zero_bias = stored.find_layer(model, ZeroBiasReLU) is not None
+    if convolves:
+        return "default-convolutional"
+    if len(shape) == 1:
+        return "default-table"
+    return "default-zlin" if zero_bias else "default-dense"
+
+
+def _name(value: Any) -> str:
+    """What a recipe can record of a model or a source: nothing, if it is an object in memory."""
+    return os.fspath(value) if isinstance(value, str | os.PathLike) else ""
+
+
+def _with_weights(asked: dict[str, Any]) -> tuple[keras.Model | None, dict[str, Any]]:
+    """The trained model that a run starts from, and `asked` over that model's own arguments."""
+    weights = _name(asked["weights"])
+    if Path(weights).exists():
+        asked = {**asked, "weights": os.path.abspath(weights)}
+        if weights.endswith(".weights.h5"):
+            return None, asked
+    elif ":" not in weights and not weights.endswith((".keras", ".h5")):
+        model = asked.get("model", "hwcc19")
+        if weights not in pretrained.available(model):
+            stored.read(model, weights)  # Raises the error that lists what there is.
+        weights = f"{model}:{weights}"
+    like = stored.load(weights)
+    about = stored.metadata(like)
+    inherited = {"architecture": about.architecture}
+    return like, cookbook.merged(inherited, {"model": about.model} if about.model else {}, asked)

@@ -1,0 +1,164 @@
+"""Greedy pre-training of a dense network, one layer at a time (Lin et al., 2015)."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+
+import keras
+import numpy as np
+
+from keras_highway._text import note
+from keras_highway.data.dataset import Indexed, Split
+from keras_highway.errors import UserError
+from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
+from keras_highway.layers.maxout import Maxout
+from keras_highway.layers.whitening import principal_axes
+from keras_highway.training import feed, loop
+from keras_highway.training.cache import StageCache
+from keras_highway.training.inference import Inference
+from keras_highway.training.objectives import Autoencoder
+from keras_highway.training.recipe import Recipe
+from keras_highway.training.session import Session
+from keras_highway.zoo.precision import with_policy
+
+FEATURE_BYTES = 2**30
+"""A layer's inputs are computed once if they fit in this, and in every step otherwise."""
+START_SCALE = 0.01
+
+Encoder = list[keras.layers.Layer]
+_WEIGHTED = (ZeroBiasReLU, LinearBottleneck, keras.layers.Dense)
+_ACTIVATING = (keras.layers.BatchNormalization, keras.layers.ReLU, keras.layers.PReLU, Maxout)
+
+
+def encoders(model: keras.Model) -> list[Encoder]:
+    """Each hidden weight layer, with the layers that finish its activation."""
+    found: list[Encoder] = []
+    for before, layer in itertools.pairwise([None, *model.layers]):
+        if isinstance(layer, _WEIGHTED) and len(layer.output.shape) == 2:
+            found.append([layer])
+        elif isinstance(layer, _ACTIVATING) and found and found[-1][-1] is before:
+            found[-1].append(layer)
+    if found and isinstance(found[-1][-1], keras.layers.Dense):  # The classifier.
+        last_weights = [layer for layer in model.layers if layer.weights][-1]
+        found = found[:-1] if found[-1][-1] is last_weights else found
+    if not found:
+        raise UserError(f"{model.name} has no dense hidden layers; set pretrain_epochs=0")
+    return found
+
+
+def below(model: keras.Model, layer: keras.layers.Layer) -> keras.Model:
+    """The part of `model` that computes `layer`'s input."""
+    inputs = model.inputs[0]
+    return keras.Model(inputs, keras.layers.Identity(dtype="float32")(layer.input))
+
+
+def features(lower: keras.Model, split: Split) -> Indexed:
+    """`lower`'s outputs for all of `split`, or for a fixed sample that fits in `FEATURE_BYTES`."""
+    width = lower.outputs[0].shape[-1]
+    count = min(len(split), max(FEATURE_BYTES // (4 * width), 1))
+    source = split if count == len(split) else sample(split, count, seed=0)
+    x, y = np.empty((count, width), "float32"), np.empty(count, "int32")
+    done = 0
+    for outputs, labels in Inference(lower).outputs(source):
+        x[done : done + len(labels)], y[done : done + len(labels)] = outputs, labels
+        done += len(labels)
+    return Indexed(x, y, np.arange(count))
+
+
+def sample(split: Split, count: int, seed: int) -> Indexed:
+    """`count` of the examples, or all of them if there are fewer."""
+    x, y = next(iter(split.batches(count, seed)))
+    return Indexed(x, y, np.arange(len(y)))
+
+
+def pretrain_layers(session: Session, split: Split, cache: StageCache, key: object) -> None:
+    """Trains each hidden layer that is not frozen. `key` stands for the data and preprocessing."""
+    for depth, encoder in enumerate(encoders(session.model)):
+        layer = encoder[0]
+        stage = f"pretrain:{layer.name}"
+        recipe = _stage_recipe(session.recipe, layer)
+        kinds = [type(x).__name__ for x in below(session.model, layer).layers + encoder]
+        kinds = [kind for kind in kinds if kind != "Dropout"]
+        key = (key, recipe, kinds, tuple(layer.kernel.shape), session.policy)
+        if stage in session.state.finished or not layer.trainable:
+            continue
+        weights = [variable for x in encoder for variable in x.weights]
+        if (arrays := cache.get(key)) is not None:
+            note(f"{stage}: taken from an earlier trial")
+            for variable, array in zip(weights, arrays, strict=True):
+                variable.assign(array)
+        elif isinstance(layer, LinearBottleneck) and recipe.bottleneck_method == "pca":
+            note(f"{stage}: principal components of its input")
+            _set_to_principal_axes(session.model, layer, split)
+        else:
+            _train(session, stage, encoder, recipe, split, first=depth == 0)
+        session.finish(stage)
+        if arrays is None:
+            cache.put(key, [array for x in encoder for array in x.get_weights()])
+
+
+def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer) -> Recipe:
+    """The recipe of one autoencoder. It holds nothing that does not bear on the result."""
+    kept = ("seed", "momentum", "flip", "shift", "rotate", "erase", "pretrain_start")
+    kept += ("pretrain_input_dropout", "pretrain_code_dropout")  # type: ignore[assignment]
+    own = Recipe(
+        epochs=recipe.pretrain_epochs,
+        batch_size=recipe.pretrain_batch_size,
+        optimizer=recipe.pretrain_optimizer,
+        learning_rate=recipe.pretrain_learning_rate,
+        warmup=0.02,
+        **{name: getattr(recipe, name) for name in kept},
+    )
+    if not isinstance(layer, LinearBottleneck):
+        return own
+    return dataclasses.replace(
+        own,
+        learning_rate=recipe.bottleneck_learning_rate,
+        bottleneck_method=recipe.bottleneck_method,
+        bottleneck_penalty=recipe.bottleneck_penalty,
+    )
+
+
+def _set_to_principal_axes(model: keras.Model, layer: LinearBottleneck, split: Split) -> None:
+    """The subspace that a linear autoencoder converges to, in closed form."""
+    _, _, axes = principal_axes(_inputs(model, layer, split))
+    kernel = np.zeros(layer.kernel.shape, "float32")
+    kept = min(axes.shape[1], layer.units)
+    kernel[:, :kept] = axes[:, :kept]
+    layer.kernel.assign(kernel)
+
+
+def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:
+    return (outputs for outputs, _ in Inference(below(model, layer)).outputs(split))
+
+
+def _start(
+    model: keras.Model, layer: keras.layers.Layer, recipe: Recipe, split: Split, first: bool
+) -> np.ndarray:
+    """A kernel to start from: small multiples of examples, or small random numbers."""
+    seed = feed.derived_seed(recipe.seed, layer.name)
+    kernel = np.random.default_rng(seed).standard_normal(layer.kernel.shape, "float32")
+    if isinstance(layer, ZeroBiasReLU) and (first or recipe.pretrain_start == "examples"):
+        examples = np.concatenate(list(_inputs(model, layer, sample(split, layer.units, seed))))
+        kernel[:, : len(examples)] = examples.T
+        # With few features, 0.01 × an example would leave every unit below the threshold for good.
+        return kernel * max(START_SCALE, 4 / max(float(np.square(examples).sum(1).mean()), 1))
+    return kernel * START_SCALE
+
+
+def _train(
+    session: Session, stage: str, encoder: Encoder, recipe: Recipe, split: Split, first: bool
+) -> None:
+    model, layer = session.model, encoder[0]
+    layer.kernel.assign(_start(model, layer, recipe, split, first))
+    lower = below(model, layer)
+    once = not recipe.augments and 4 * len(split) * layer.kernel.shape[0] <= FEATURE_BYTES
+    if once:
+        split = features(lower, split)
+    with session.cluster.scope():
+        copy = with_policy(keras.Model(model.inputs[0], encoder[-1].output), session.policy)
+        trained = [copy.get_layer(x.name) for x in encoder]
+        objective = Autoencoder(trained, None if once else below(copy, trained[0]), recipe)
+    loop.run_stage(session, stage, objective, recipe, split)
+    for original, result in zip(encoder, trained, strict=True):
+        original.set_weights(result.get_weights())

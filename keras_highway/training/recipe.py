@@ -1,0 +1,141 @@
+"""A recipe: everything that decides what a run produces."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import tomli_w
+
+from keras_highway import _settings
+from keras_highway._settings import Count, Limit, NonNegative, Positive, Rate, Whole
+from keras_highway.data.options import SourceOptions
+from keras_highway.errors import UserError, unknown
+from keras_highway.zoo import registry
+
+FORMAT = 1
+Optimizer = Literal["adamw", "sgd"]
+_TABLE = {"fixed": True}
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The keys of a recipe file. docs/training.md says what each does."""
+
+    model: str = ""
+    """Empty for a model that was passed as an object; likewise `data`."""
+    data: str = ""
+    test_data: str = ""
+    weights: str = ""
+    seed: Annotated[int, Limit(lambda v: 0 <= v < 2**31, "from 0 to 2147483647")] = 0
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+
+    epochs: Whole = 3
+    batch_size: Count = 128
+    optimizer: Optimizer = "adamw"
+    learning_rate: Positive = 1e-3
+    final_learning_rate: NonNegative = 0.0
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    warmup: Rate = 0.0
+    momentum: Rate = 0.9
+    nesterov: bool = False
+    weight_decay: NonNegative = 0.0
+    label_smoothing: Rate = 0.0
+    patience: Whole = 0
+
+    flip: bool = False
+    shift: Whole = 0
+    rotate: Annotated[float, Limit(lambda v: 0 <= v <= 180, "from 0 to 180 degrees")] = 0.0
+    erase: Whole = 0
+
+    pretrain_epochs: Whole = 0
+    pretrain_batch_size: Count = 100
+    pretrain_optimizer: Optimizer = "sgd"
+    pretrain_learning_rate: Positive = 1e-3
+    pretrain_input_dropout: Rate = 0.2
+    pretrain_code_dropout: Rate = 0.5
+    pretrain_start: Literal["examples", "random"] = "examples"
+    bottleneck_method: Literal["pca", "autoencoder"] = "pca"
+    bottleneck_learning_rate: Positive = 1e-4
+    bottleneck_penalty: NonNegative = 1e-3
+    head_iterations: Whole = 100
+    head_penalty: NonNegative = 1e-3
+
+    architecture: Mapping[str, Any] = dataclasses.field(default_factory=dict, metadata=_TABLE)
+    """Keyword arguments of the model's factory."""
+    source: Mapping[str, Any] = dataclasses.field(default_factory=dict, metadata=_TABLE)
+    """Fields of `SourceOptions`."""
+
+    def updated(self, settings: Mapping[str, Any]) -> "Recipe":
+        """A checked copy with `settings`.
+
+        A key of `architecture` or `source` may be bare (`n`), dotted (`architecture.n`) or nested.
+        """
+        flat = flatten(settings)
+        model = _settings.updated(self, {"model": flat.get("model", self.model)}).model
+        entry = registry.entry(model) if model else None
+        homes = {
+            "": _settings.names(self),
+            "architecture": _settings.names(entry.architecture) if entry else [],
+            "source": _settings.names(SourceOptions),
+        }
+        changes: dict[str, dict[str, Any]] = {home: {} for home in homes}
+        for key, value in flat.items():
+            table, _, bare = key.rpartition(".")
+            home = next((h for h in homes if bare in homes[h] and table in ("", h)), None)
+            if home is None:
+                known = homes[table] if table and homes.get(table) else sum(homes.values(), [])  # noqa: RUF017
+                raise unknown(f"{model} setting".strip(), bare if table in homes else key, known)
+            changes[home][bare] = value
+
+        arguments = {**self.architecture, **changes["architecture"]}
+        architecture = entry.configured(arguments) if entry else None
+        source = {**self.source, **changes["source"]}
+        options = _settings.updated(SourceOptions(), source)
+        return dataclasses.replace(
+            _settings.updated(self, changes[""]),
+            architecture={key: getattr(architecture, key) for key in arguments},
+            source={k: getattr(options, k) for k in source if getattr(options, k) is not None},
+        )
+
+    @property
+    def options(self) -> SourceOptions:
+        return SourceOptions(**self.source)
+
+    @property
+    def augments(self) -> bool:
+        return bool(self.flip or self.shift or self.rotate or self.erase)
+
+    def to_toml(self) -> str:
+        values = dataclasses.asdict(self)
+        values["architecture"] = {
+            key: _settings.NONE if value is None else value
+            for key, value in self.architecture.items()
+        }
+        return tomli_w.dumps({"format": FORMAT, **values})
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """Each key whose value differs, as "key is MINE, not OTHER'S"."""
+        mine, theirs = flatten(dataclasses.asdict(self)), flatten(dataclasses.asdict(other))
+        return [
+            f"{key} is {mine.get(key, 'unset')!r}, not {theirs.get(key, 'unset')!r}"
+            for key in {**mine, **theirs}
+            if mine.get(key) != theirs.get(key)
+        ]
+
+
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`settings` with dotted keys in place of nested tables."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{inner}": item for inner, item in value.items()}
+        else:
+            flat[key] = value
+    return flat
+
+
+def without_format(values: Mapping[str, Any], origin: object) -> dict[str, Any]:
+    """The settings of a stored recipe, if this release can read its format."""
+    if values.get("format", FORMAT) != FORMAT:
+        raise UserError(f"{origin} has format {values['format']!r}; upgrade keras_highway")
+    return {key: value for key, value in values.items() if key != "format"}

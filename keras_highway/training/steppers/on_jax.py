@@ -1,0 +1,73 @@
+"""Steps on JAX, where the state goes in and out of one compiled function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import keras
+import numpy as np
+
+from keras_highway.layers._common import Tensor
+from keras_highway.training.steppers.base import Chunk, Stepper
+
+State = tuple[list[Tensor], list[Tensor], list[Tensor]]
+"""The values of the trainable variables, of the objective's other ones, and of the optimiser's."""
+
+
+class BackendStepper(Stepper):
+    def prepare(self) -> None:
+        trainable = {id(variable) for variable in self.objective.trainable}
+        others = [v for v in self.objective.variables if id(v) not in trainable]
+        self._groups = (self.objective.trainable, others, self.optimizer.variables)
+        self._state: Any = None
+        self._run = jax.jit(self._steps, donate_argnums=0)
+
+    def run(self, chunk: Chunk) -> np.ndarray:
+        if self._state is None:
+            self._state = tuple([variable.value for variable in group] for group in self._groups)
+        count = len(chunk.y)
+        # A short chunk is padded, and the padding skipped, since another shape would compile again.
+        padded = chunk
+        if missing := self.steps_a_call - count:
+            padded = Chunk(*(np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for a in chunk))
+        self._state, sums = self._run(self._state, self.resident, count, padded)
+        return np.asarray(sums)
+
+    def sync(self) -> None:
+        for group, values in zip(self._groups, self._state or (), strict=False):
+            for variable, value in zip(group, values, strict=True):
+                variable.assign(value)
+        self._state = None
+
+    @staticmethod
+    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+        variables = model.variables
+
+        @jax.jit
+        def forward(values: list[Tensor], x: Tensor) -> Tensor:
+            with keras.StatelessScope(list(zip(variables, values, strict=True))):
+                return model(x.astype("float32"), training=False).astype("float32")
+
+        return lambda x: np.asarray(forward([variable.value for variable in variables], x))
+
+    def _step(self, state: State, resident: Tensor, batch: list[Tensor]) -> tuple[State, Tensor]:
+        def loss(trainable: list[Tensor]) -> tuple[Tensor, tuple[list[Tensor], Tensor]]:
+            groups = zip(self._groups, (trainable, *state[1:]), strict=True)
+            mapping = [pair for group, values in groups for pair in zip(group, values, strict=True)]
+            with keras.StatelessScope(mapping, collect_losses=True) as scope:
+                value, sums = self.loss(resident, *batch)
+            return value, ([scope.get_current_value(v) for v in self._groups[1]], sums)
+
+        gradients, (others, sums) = jax.grad(loss, has_aux=True)(state[0])
+        trainable, optimizer = self.optimizer.stateless_apply(state[2], gradients, state[0])
+        return (trainable, others, optimizer), sums
+
+    def _steps(
+        self, state: State, resident: Tensor, count: Tensor, chunk: Chunk
+    ) -> tuple[State, Tensor]:
+        def body(i: Tensor, carried: tuple[State, Tensor]) -> tuple[State, Tensor]:
+            state, sums = self._step(carried[0], resident, [array[i] for array in chunk])
+            return state, carried[1] + sums
+
+        start = (state, jax.numpy.zeros(2))
+        return jax.lax.fori_loop(0, count, body, start) if self.steps_a_call > 1 else body(0, start)

@@ -1,0 +1,32 @@
+"""Steps on PyTorch, eagerly."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import torch
+from keras import ops
+
+from keras_highway.training.steppers.base import Chunk, Stepper
+
+
+class BackendStepper(Stepper):
+    def run(self, chunk: Chunk) -> np.ndarray:
+        total = ops.zeros(2)
+        trainable = self.objective.trainable
+        for batch in zip(*chunk, strict=True):
+            loss, sums = self.loss(self.resident, *map(ops.convert_to_tensor, batch))
+            gradients = torch.autograd.grad(loss, [v.value for v in trainable], allow_unused=True)
+            with torch.no_grad():
+                self.optimizer.apply(gradients, trainable)
+                total += sums
+        return ops.convert_to_numpy(total)
+
+    @staticmethod
+    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
+        @torch.no_grad()
+        def forward(x: np.ndarray) -> np.ndarray:
+            outputs = model(ops.cast(x, "float32"), training=False)
+            return ops.convert_to_numpy(ops.cast(outputs, "float32"))
+
+        return forward

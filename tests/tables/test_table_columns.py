@@ -1,0 +1,227 @@
+"""What cells, columns and labels become, and what is refused."""
+
+import re
+import shlex
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+
+from keras_highway import UserError
+from keras_highway.cli._options import _assignment
+from keras_highway.layers.table import TableEncoder
+
+
+def table(**columns):
+    """CSV text with these columns, a harmless one, and two classes unless `label` is given."""
+    count = len(next(iter(columns.values())))
+    columns = {
+        "z": [0.5 + i % 3 for i in range(count)],
+        "label": ["a", "b"] * (count // 2),
+    } | columns
+    return pd.DataFrame(columns, dtype=object).to_csv(index=False)
+
+
+def encode(data, rows):
+    return keras.ops.convert_to_numpy(TableEncoder(data.columns)(rows))
+
+
+@pytest.mark.parametrize("gap", ["", " NA", "NA ", "n/a", "NaN", "null", "None", "?", "#N/A"])
+def test_missing_numbers_are_imputed_and_counted(load, capsys, gap):
+    data = load(table(x=[1, gap, 5, gap]))
+    assert "2 missing values imputed from the training rows (2 in 'x')" in capsys.readouterr().err
+    assert (data.columns[1].mean, data.columns[1].deviation) == (3, 2)
+    assert encode(data, data.train.inputs)[:, 1].tolist() == [-1, 0, 1, 0]
+
+
+def test_a_users_own_missing_markers(load):
+    data = load(table(x=[1, "-999.0", 5, "unknown"]), missing=[-999, "unknown"])
+    np.testing.assert_array_equal(data.train.inputs[:, 1], [1, np.nan, 5, np.nan])
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize(
+    ("column", "cell", "cause"),
+    [
+        ("x", "oops", "'oops' is text among numbers"),
+        ("x", "true", "'true' is text among numbers"),
+        ("x", "#DIV/0!", "not a plain number"),
+        ("x", "inf", "infinite"),
+        ("x", " -Infinity ", "infinite"),
+        ("x", "1e39", "too large for float32"),
+        ("label", "", "the target is empty"),
+        ("label", " NA", "the target is empty"),
+    ],
+)
+def test_a_bad_cell_is_named_by_row_and_column(load, request, chunked, column, cell, cause):
+    if chunked:
+        request.getfixturevalue("small_chunks")
+    columns = {"x": [i / 8 for i in range(120)], "label": [0, 1] * 60}
+    columns[column][100] = cell
+    text = table(**columns).replace("\n", "\n\n", 1)
+    with pytest.raises(UserError, match=rf"row 101 \(line 103\), column '{column}': .*{cause}"):
+        load(text)
+
+
+def test_a_bad_cell_in_a_dataframe(load):
+    frame = pd.DataFrame({"x": [1, 2, np.inf], "label": [0, 1, 0]}, index=[7, 8, 9])
+    with pytest.raises(UserError, match="row 3, column 'x'"):
+        load(frame)
+
+
+@pytest.mark.parametrize("form", ["${}", "{} kg", "{}%", "({})", "{} m/s2", "2024-01-0{}", "{}:30"])
+def test_dressed_numbers_and_dates_become_categories_only_on_request(load, form):
+    text = table(x=[form.format(1 + i % 3) for i in range(30)])
+    with pytest.raises(UserError, match=r"column 'x'.*--set categorical=x or --set exclude=x"):
+        load(text)
+    assert load(text, categorical="x").columns[1].categories == tuple(map(form.format, (1, 2, 3)))
+
+
+def test_numbers_after_a_long_run_of_one_word(load, small_chunks):
+    with pytest.raises(UserError, match="--set missing=unknown"):
+        load(table(x=["unknown"] * 40 + [1.5, 2.5] * 5))
+
+
+def test_a_column_that_starts_empty_takes_the_kind_of_its_values(load, small_chunks):
+    data = load(table(x=[""] * 40 + [1.5, 2.5], w=[""] * 40 + ["up", "down"]))
+    assert data.train.inputs[-2:, 1:].tolist() == [[1.5, 2], [2.5, 1]]
+    assert np.isnan(data.train.inputs[:40, 1]).all()
+    assert not data.train.inputs[:40, 2].any()
+
+
+@pytest.mark.parametrize(
+    "words", [("1st", "2nd"), ("10-19", "20-29"), ("Na", "None"), ("A1", "B2")]
+)
+def test_words_are_categories(load, words):
+    data = load(table(w=[words[1], words[0], "", "NA"]))
+    assert data.columns[1].categories == words
+    assert encode(data, data.train.inputs)[:, 1:].tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]
+
+
+def test_words_that_may_be_one_are_pointed_out(load, capsys):
+    assert load(table(w=["red", "Red"])).columns[1].categories == ("Red", "red")
+    assert "both 'Red' and 'red'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("customer", [f"C-{i}" for i in range(40)]),
+        ("customer's code", [f"C-{i}" for i in range(1200)]),
+        ("review", [f"I liked {i // 2 if i < 10 else i} of them, really" for i in range(40)]),
+        ("review", ["good", "so " * 100] * 20),
+        ("PassengerId", list(range(40))),
+        ("order_id", [10**12 + 3 * i for i in range(40)]),
+        ("", list(range(40))),  # What `to_csv` writes for the index.
+    ],
+    ids=["codes", "many codes", "free text", "long text", "numbers", "long numbers", "index"],
+)
+def test_an_identifier_is_named_with_the_option_that_leaves_it_out(load, name, cells):
+    text = table(**{name: cells})
+    with pytest.raises(UserError, match="identifier") as refusal:
+        load(text)
+    assert repr(name or "column_2") in str(refusal.value)
+    (option,) = shlex.split(re.search(r"out with --set (.*?), or ", str(refusal.value))[1])
+    assert [c.name for c in load(text, **dict([_assignment(option)])).columns] == ["z"]
+
+
+def test_a_column_that_counts_rows_is_pointed_out(load, capsys):
+    assert load(table(day=range(40))).shape == (2,)
+    assert "--set exclude=day" in capsys.readouterr().err
+
+
+def test_values_that_float32_would_flatten(load, small_chunks):
+    with pytest.raises(UserError, match=r"'time'.*1700000000 to 1700000039.*float32"):
+        load(table(time=[1_700_000_000 + i for i in range(40)]))
+    # Rounding is harmless where the column as a whole is spread out, or where it is only noise.
+    burst = [1_700_000_000 + i * (1 if i < 40 else 9999) for i in range(100)]
+    assert load(table(time=burst)).columns[1].deviation == pytest.approx(np.std(burst), rel=1e-3)
+    assert load(table(x=[0.3, 0.1 + 0.2])).columns[1].deviation == 0
+
+
+def test_a_column_constant_in_training_and_not_later(load, write):
+    later = write(table(x=[0.1, 1e30], y=[1e30, -1e30]), "test.csv")
+    data = load(table(x=[0.1] * 6, y=[1, 1, 1, 1, 1, 1.001]), later)
+    assert encode(data, data.test.inputs)[:, 1:].tolist() == [[0, 10], [0, -10]]
+
+
+def test_statistics_and_words_come_from_training_rows_only(load, write, small_chunks):
+    x = np.random.default_rng(0).normal(size=60).astype("float32").astype(float)
+    words = [f"w{i % 30}" for i in range(60)]
+    test = write(table(x=[1e6, 1e6], w=["new", "new"]), "test.csv")
+    data = load(table(x=x, w=words), test, validation=0.5)
+    train, held = data.train.rows, data.validation.rows
+    assert sorted([*train, *held]) == list(range(60))
+    assert data.validation.labels[held].tolist().count(0) == 15
+    assert data.columns[1].mean == pytest.approx(x[train].mean())
+    assert data.columns[1].deviation == pytest.approx(x[train].std())
+    seen = sorted({words[i] for i in train})
+    assert len(seen) < 30
+    assert list(data.columns[2].categories) == seen
+    assert data.train.inputs[:, 2].tolist() == [
+        seen.index(w) + 1 if w in seen else 0 for w in words
+    ]
+    assert data.test.inputs[:, 2].tolist() == [0, 0]
+
+
+def test_limit_keeps_a_seeded_stratified_subset(load):
+    text = table(x=np.arange(200) + 0.5, label=["a", "a", "a", "b"] * 50)
+    data, again, other = (load(text, limit=20, validation=None, split_seed=s) for s in (0, 0, 1))
+    (rows, labels), (held, _) = next(data.train.batches(99)), next(data.validation.batches(99))
+    assert (np.bincount(labels).tolist(), len(held)) == ([15, 5], 20)
+    np.testing.assert_array_equal(labels, rows[:, 1] % 4 == 3.5)
+    assert not set(rows[:, 1]) & set(held[:, 1])
+    assert data.columns[1].mean == pytest.approx(rows[:, 1].mean())
+    assert data.fingerprint == again.fingerprint != other.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("cells", "names", "labels"),
+    [
+        (["1", "1.0", "0.000000e+00", "1.000000e+00"], ("0", "1"), [1, 1, 0, 1]),
+        (["10", "2", "-1", "2"], ("-1", "2", "10"), [2, 1, 0, 1]),
+        (["007", "010", "007", "010"], ("007", "010"), [0, 1, 0, 1]),
+        (["0.5", "0.50", "1", "1"], ("0.5", "1"), [0, 0, 1, 1]),
+        (["TRUE", "False", "true", "false"], ("false", "true"), [1, 0, 1, 0]),
+        ([" b", "None", "b ", "=1+1"], ("=1+1", "None", "b"), [2, 1, 2, 0]),
+    ],
+)
+def test_labels(load, cells, names, labels):
+    data = load(table(label=cells))
+    assert (data.class_names, data.train.labels.tolist()) == (names, labels)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([0.1, 0.25, 3.5, 4.75], "continuous"),
+        ([i % 50 / 7 for i in range(500)], "continuous"),
+        ([1000 * (i if i < 30 else i % 5) for i in range(500)], "continuous"),
+        (["a"] * 4, "needs at least two"),
+        (["yes", "Yes", "no", "no"], "both 'yes' and 'Yes'"),
+    ],
+)
+def test_targets_that_are_not_classes(load, cells, message):
+    with pytest.raises(UserError, match=message):
+        load(table(label=cells))
+
+
+def test_a_target_can_be_declared_to_hold_classes(load):
+    data = load(table(label=["NA", "EU", "1.1", "1.10"]), categorical="label")
+    assert data.class_names == ("1.1", "1.10", "EU", "NA")
+
+
+def test_chunks_do_not_change_the_result(load, request):
+    random = np.random.default_rng(1)
+    text = table(
+        x=random.choice(["1.5", "", "7", " NA", "-2e3"], 100),
+        w=["up"] * 20 + ["down"] * 20 + ["left"] * 20 + ["007"] * 40,
+        flag=random.choice(["True", "False", ""], 100),
+    )
+    whole = load(text)
+    request.getfixturevalue("small_chunks")
+    chunked = load(text)
+    assert chunked.columns == whole.columns
+    assert whole.columns[2].categories == ("007", "down", "left", "up")
+    np.testing.assert_array_equal(chunked.train.inputs, whole.train.inputs)

@@ -1,0 +1,239 @@
+"""However a table was saved, it gives the clean file's result or a message that leads to it."""
+
+import bz2
+import decimal
+import gzip
+import re
+import shlex
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from keras_highway import UserError
+from keras_highway.data import tables
+
+CLEAN = """length (cm),count,colour,ripe,label
+1.5,3,red,true,a
+2.25,1500,café,false,b
+-0.5,14,red,true,a
+1234.5,7,blue,false,b
+"""
+ROWS = [[1.5, 3, 3, 1], [2.25, 1500, 2, 0], [-0.5, 14, 3, 1], [1234.5, 7, 1, 0]]
+FRAME = pd.DataFrame(
+    {
+        "length (cm)": [1.5, 2.25, -0.5, 1234.5],
+        "count": [3, 1500, 14, 7],
+        "colour": ["red", "café", "red", "blue"],
+        "ripe": [True, False, True, False],
+        "label": list("abab"),
+    }
+)
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def assert_clean(data, names=("length (cm)", "count", "colour", "ripe")):
+    assert [column.name for column in data.columns] == list(names)
+    assert [c.categories for c in data.columns] == [None, None, ("blue", "café", "red"), None]
+    assert data.train.inputs.dtype == np.float32
+    assert data.train.inputs.tolist() == ROWS
+    assert data.train.labels.dtype == np.int32
+    assert data.train.labels.tolist() == [0, 1, 0, 1]
+    assert (data.class_names, data.shape) == (("a", "b"), (4,))
+
+
+SAME = {
+    "clean": CLEAN,
+    "bom": "\ufeff" + CLEAN,
+    "bom and quotes": "\ufeff" + re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "bars": CLEAN.replace(",", "|"),
+    "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n  \n,,,,\n"),
+    "spaces": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "delimiter ends each line": CLEAN.replace("\n", ",\n"),
+    "delimiter ends the data lines": CLEAN.replace("\n", ",\n").replace("label,", "label"),
+    "exponents": CLEAN.replace("1500", "1.5E+03").replace("2.25", "2.250000e+00"),
+    "minus sign": CLEAN.replace("-", "−"),
+    "booleans in capitals": CLEAN.replace("true", "TRUE", 1).replace("false", "False"),
+    "separate accents": CLEAN.replace("é", "e\u0301"),
+}
+
+
+@pytest.mark.parametrize("text", SAME.values(), ids=SAME)
+def test_the_same_table_saved_another_way(load, text):
+    assert_clean(load(text))
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"), [("t.CSV.GZ", gzip.compress), ("t.tsv.bz2", bz2.compress)]
+)
+def test_compressed(load, write, name, pack):
+    path = write(pack(CLEAN.replace(",", "\t").encode()), name)
+    assert tables.is_table(path)
+    assert_clean(load(path))
+
+
+def test_typed_tables_have_the_fingerprint_of_their_csv(load, tmp_path):
+    FRAME.set_index(pd.Index([9, 7, 8, 1])).to_parquet(tmp_path / "t.parquet")
+    stored = FRAME.assign(
+        count=[decimal.Decimal(n) for n in FRAME["count"].tolist()],
+        colour=FRAME["colour"].astype("category"),
+        label=[b"a", b"b", b"a", b"b"],
+    )
+    stored.to_parquet(tmp_path / "types.parquet")
+    parts = (part for part in [FRAME[:1], FRAME[1:1], FRAME[1:][FRAME.columns[::-1]]])
+    files = [tmp_path / "t.parquet", tmp_path / "types.parquet"]
+    for source in [*files, FRAME, FRAME.convert_dtypes(), FRAME.astype(object), parts]:
+        data = load(source)
+        assert_clean(data)
+        assert data.fingerprint == load(CLEAN).fingerprint
+    assert load(CLEAN.replace("14", "15")).fingerprint != data.fingerprint
+
+
+SETTLED = {
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1234", "1.234").replace("1500", "1.500"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234").replace("1500", "1 500"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1500", '"1,500"'),
+    "thousands apostrophes": CLEAN.replace("1234", "1'234").replace("1500", "1'500"),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "title": "Fruit of the year\n\n" + CLEAN,
+    "title in a spreadsheet": "Fruit,,,,\n,,,,\n" + CLEAN,
+    "export details": "Source,scale 2\nExported,2024\n" + CLEAN,
+    "group names": "size,size,looks,looks,class\n" + CLEAN,
+    "Excel's sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "aligned with spaces": CLEAN.replace("length (cm)", '"length (cm)"').replace(",", "   "),
+}
+
+
+def first_advice(message):
+    """The first settings that a message names, as a shell and `--set` would read them."""
+    words = shlex.split(re.search(r"(--set \w+=(\"[^\"]\"|[.,]|\w+) ?)+", message)[0])
+    settings = dict(word.split("=", 1) for word in words[1::2])
+    return {k: tomllib.loads(f"v={v}")["v"] if v.isdigit() else v for k, v in settings.items()}
+
+
+@pytest.mark.parametrize("content", SETTLED.values(), ids=SETTLED)
+def test_following_the_messages_gives_the_clean_result(load, content):
+    with pytest.raises(UserError) as refusal:
+        load(content)
+    assert "\n" not in str(refusal.value)
+    assert_clean(load(content, **first_advice(str(refusal.value))))
+
+
+@pytest.mark.parametrize(
+    ("text", "as_thousands", "as_decimal"),
+    [
+        ('x,label\n"1,500",a\n12,b\n', {"thousands": ","}, {"decimal": ","}),
+        ("x;label\n1.500;a\n12;b\n", {"thousands": "."}, {"decimal": "."}),
+    ],
+)
+def test_a_number_with_two_readings_is_not_guessed(load, text, as_thousands, as_decimal):
+    with pytest.raises(UserError, match=r"line 2.*'x'.*thousands=.* if it means 1500") as refusal:
+        load(text)
+    assert "--set decimal=" in str(refusal.value)
+    assert load(text, **as_thousands).train.inputs.tolist() == [[1500], [12]]
+    assert load(text, **as_decimal).train.inputs.tolist() == [[1.5], [12]]
+
+
+def test_a_wrong_option_does_not_change_a_number(load):
+    with pytest.raises(UserError, match="'1,5'"):
+        load("x;label\n1,5;a\n2;b\n", thousands=",")
+    with pytest.raises(UserError, match=r"'1\.5'.*--set decimal=\. "):
+        load(CLEAN, decimal=",")
+
+
+@pytest.mark.parametrize("target", [4, -1])
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+def test_without_a_header(load, target, end):
+    data = load(CLEAN.partition("\n")[2].replace("\n", end), target=target)
+    assert_clean(data, [f"column_{i}" for i in range(4)])
+
+
+def test_the_original_higgs_spelling(load, tmp_path):
+    values = np.random.default_rng(0).normal(size=(30, 29)).astype("float32")
+    values[:, 0] = np.arange(30) % 2
+    np.savetxt(tmp_path / "HIGGS.csv.gz", values, delimiter=",")
+    data = load(tmp_path / "HIGGS.csv.gz", target=0)
+    assert data.class_names == ("0", "1")
+    np.testing.assert_array_equal(data.train.inputs, values[:, 1:])
+    np.testing.assert_array_equal(data.train.labels, values[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "header", "rows"),
+    [
+        ("0,1,2\n5,6,0\n7,8,1\n", True, 2),  # What pandas calls columns that have no names.
+        ("400,450,kind\n5,6,a\n7,8,b\n", True, 2),
+        ("x,s,p\nb,y,e\nx,y,p\n", False, 3),
+    ],
+)
+def test_a_first_row_that_may_be_names_or_data(load, text, header, rows):
+    with pytest.raises(UserError, match="--set header=true or --set header=false"):
+        load(text, target=-1)
+    assert len(load(text, target=-1, header=header).train) == rows
+
+
+def test_numbers_may_be_names_beside_a_named_target(load):
+    assert [c.name for c in load("2019,2020,label\n5,6,a\n7,8,b\n").columns] == ["2019", "2020"]
+
+
+def test_a_title_above_a_table_without_a_header(load):
+    with pytest.raises(UserError, match="--set skip_rows=1,"):
+        load("Fruit,,,,\n" + CLEAN.partition("\n")[2], target=4)
+
+
+@pytest.mark.parametrize("extra", [",9", ",9,9"])
+@pytest.mark.parametrize("line", [2, 16, 17, 18, 40])
+def test_a_row_with_too_many_cells_wherever_chunks_end(load, small_chunks, line, extra):
+    lines = ["x,y,label", *(f"0.{i},1,{i % 2}" for i in range(50))]
+    lines[line - 1] += extra
+    with pytest.raises(UserError, match=f"line {line} of .* has more cells"):
+        load("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "t.csv", "has no rows"),
+        ("x,label\n", "t.csv", "no rows below its header"),
+        ("label\na\nb\n", "t.csv", "no column to learn from"),
+        ("x,x,label\n1,2,a\n3,4,b\n", "t.csv", "several columns called 'x'"),
+        ("x,lable\n1,a\n3,b\n", "t.csv", "no column 'label' .* did you mean 'lable'"),
+        ("1.5,a\n3.5,b\n", "t.csv", "a position from 0 to 1"),
+        ('x,label\n1,a\n2,"b\n3,a\n', "t.csv", "quote on line 3"),
+        ('x,label\n1,a\n2,"b\n3,a\n4,b"\n', "t.csv", "stray quote"),
+        (CLEAN + CLEAN, "t.csv", r"line 6.*header is repeated"),
+        (CLEAN.replace("label\n", "label\ncm,,,,\n"), "t.csv", "holds units"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "t.csv.gz", "cannot read"),
+        (CLEAN, "t.csv.gz", "cannot read"),
+        (CLEAN, "t.parquet", "as Parquet"),
+        (CLEAN, "t.xlsx", "save its sheet as CSV"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_broken_files_are_named(load, write, content, name, message):
+    with pytest.raises(UserError, match=message) as refusal:
+        load(write(content, name))
+    assert name in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"target": None}, "--target: it has 'length"),
+        ({"exclude": "color"}, "did you mean 'colour'"),
+        ({"encoding": "ansii"}, "unknown encoding"),
+        ({"decimal": ",", "thousands": ","}, "both ','"),
+    ],
+)
+def test_wrong_options(load, settings, message):
+    with pytest.raises(UserError, match=message):
+        load(CLEAN, **settings)
