@@ -8,7 +8,7 @@ import json
 import re
 import shlex
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,10 @@ _NO_NUMBER = (*(text.lower() for text in MISSING), "none", ".")
 
 NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b.*|\d{1,2}:\d\d\b.*")
-_DRESSED_NUMBER = re.compile(  # Such as $1,200, (3.5), 12 % or 5 m/s2, but not 2nd or 10-19.
-    r"[-+−('$€£¥₹\s]*(?:[A-Z]{3} |R\$ ?)?[-+−]?[.,]?\d[\d\s.,'\u2019]*(?:[eE][-+]?\d+)?"
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+_DRESSED_NUMBER = re.compile(  # Such as $1,200, (3.5), 12 % or 5 m/s2, but not 2nd, B2 or 10-19.
+    r"(?:[^\w<>#]*|[A-Z]{3} -?|[A-Z]{1,2}\$ ?-?|\D{1,12}(?=\d+[.,]\d+\W*$))"
+    r"\d[\d\s.,'\u2019]*(?:[eEdD][-+]?\d+)?"
     r"(?!(?:st|nd|rd|th)\b)(?:\D{0,12}|[^\d-]{1,8}[23])"
 )
 
@@ -45,7 +47,7 @@ def loose(text: str) -> str:
     """A key that is the same for `Red` and `red`, and for `7`, `007` and `7.0`."""
     if re.fullmatch(NUMBER, text) and abs(float(text)) < 1e28:
         return plain(text)
-    return unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).casefold()
 
 
 def plain(number: str) -> str:
@@ -66,9 +68,10 @@ def words(cells: pd.Series, missing: Collection[str]) -> tuple[np.ndarray, list[
     if cells.dtype == object:
         cells = cells.astype("str")
     codes, values = pd.factorize(cells)
-    texts = [tidy(text) for text in values.astype(str).tolist()]
     if cells.dtype.kind == "f":  # A column of whole numbers becomes this once it has a gap.
-        texts = [text.removesuffix(".0") for text in texts]
+        texts = [str(number).removesuffix(".0") for number in values.to_numpy()]
+    else:
+        texts = [tidy(text) for text in values.astype(str).tolist()]
     texts = [text.lower() if text.lower() in ("true", "false") else text for text in texts]
     return codes, [None if text in missing else text for text in texts] + [None]
 
@@ -84,14 +87,16 @@ def mostly_numbers(texts: Iterable[str]) -> bool | None:
     return 2 * count >= len(values)
 
 
-def numbers(cells: pd.Series, name: str, options: TableOptions) -> np.ndarray:
-    """The cells as float64, with NaN where one is missing."""
+def numbers(cells: pd.Series, options: TableOptions, ways: Sequence[str] = ()) -> np.ndarray:
+    """The cells as float64, with NaN where one is missing. `ways` are as in `not_a_number`."""
     if cells.dtype.kind in "biuf":
         values = cells.to_numpy(np.float64, na_value=np.nan)
     else:
-        values = _parsed(cells.astype("str"), name, options)
-    if markers := [float(text) for text in options.missing if re.fullmatch(NUMBER, text)]:
-        values = np.where(np.isin(values, markers), np.nan, values)
+        values = _parsed(cells.astype("str"), options, ways)
+    spellings = [text.replace(decimal_mark(options), ".") for text in options.missing]
+    if markers := [float(text) for text in spellings if re.fullmatch(NUMBER, text)]:
+        stored = np.float32 if cells.dtype == np.float32 else np.float64  # -9.9 differs in each.
+        values = np.where(np.isin(values, np.array(markers, stored)), np.nan, values)
     beyond = np.abs(values) > np.finfo(np.float32).max
     if beyond.any():
         position = int(beyond.argmax())
@@ -105,7 +110,7 @@ def decimal_mark(options: TableOptions) -> str:
     return options.decimal or ("," if options.thousands == "." else ".")
 
 
-def _parsed(cells: pd.Series, name: str, options: TableOptions) -> np.ndarray:
+def _parsed(cells: pd.Series, options: TableOptions, ways: Sequence[str]) -> np.ndarray:
     text = cells.str.strip().str.lower().str.replace("−", "-", regex=False)
     text = text.mask(text.isin([*_NO_NUMBER, *(marker.lower() for marker in options.missing)]))
     if (text.isna() | text.isin(["true", "false", "0", "1"])).all():
@@ -119,7 +124,7 @@ def _parsed(cells: pd.Series, name: str, options: TableOptions) -> np.ndarray:
     wrong = (text.notna() & ~text.str.fullmatch(pattern)).to_numpy()
     if wrong.any():
         position = int(wrong.argmax())
-        raise BadCell(position, not_a_number(tidy(cells.iloc[position]), name, options))
+        raise BadCell(position, not_a_number(tidy(cells.iloc[position]), options, ways))
     if separator:
         text = text.str.replace(separator, "", regex=False)
     digits = pa.array(text.str.replace(mark, ".", regex=False))
@@ -143,20 +148,18 @@ def all_numbers(cells: pd.Series) -> bool:
     return False
 
 
-def not_a_number(text: str, name: str, options: TableOptions) -> str:
-    """Why `text` cannot be read in a column of numbers, and the option that settles it."""
-    ways = f"{setting('categorical', name, options)} or {setting('exclude', name, options)}"
+def not_a_number(text: str, options: TableOptions, ways: Sequence[str]) -> str:
+    """Why `text` cannot be read as a number, and what settles it or, like `ways`, avoids it."""
     if _DATE.fullmatch(text):
-        return f"{quoted(text)} is a date or a time; turn it into numbers, or use {ways}"
-    readings = list(_readings(unicodedata.normalize("NFKC", text).replace("−", "-"), options))
-    if readings:
+        problem = "is a date or a time; turn it into numbers"
+    elif readings := list(_readings(re.sub(r"\s", " ", text).replace("−", "-"), options)):
         return f"{quoted(text)} cannot be read as it stands; use {', or '.join(readings)}"
-    if any(character.isdigit() for character in text):
-        return f"{quoted(text)} is not a plain number; correct it, or use {ways}"
-    return (
-        f"{quoted(text)} is text among numbers; correct it, or use "
-        f"{setting('missing', text[:40], options)}, {ways}"
-    )
+    elif any(character.isdigit() for character in text):
+        problem = "is not a plain number; correct it"
+    else:
+        problem = "is text among numbers; correct it"
+        ways = [setting("missing", text[:40], options), *ways]
+    return f"{quoted(text)} {problem}" + (f", or use {' or '.join(ways)}" if ways else "")
 
 
 def _readings(text: str, options: TableOptions) -> Iterator[str]:

@@ -51,11 +51,10 @@ class StoredColumn:
     def read(self, cells: pd.Series) -> np.ndarray:
         """Numbers or codes, with NaN for a missing cell of either kind."""
         if self._lookup is None:
-            return table_cells.numbers(cells, self.name, self._options)
+            return table_cells.numbers(cells, self._options)
         codes, words = table_cells.words(cells, self._missing)
-        values = np.array([np.nan if w is None else self._lookup.index(w) + 1 for w in words])[
-            codes
-        ]
+        known = [np.nan if word is None else self._lookup.index(word) + 1 for word in words]
+        values = np.array(known)[codes]
         self.unknown += int((values == 0).sum())
         return values
 
@@ -67,16 +66,21 @@ class NewColumn:
         self.name, self.unknown = name, 0
         self._options, self._declared, self._named = options, categorical, named
         self._missing = {*(("",) if categorical else table_cells.MISSING), *options.missing}
+        self._ways = [setting(key, name, options) for key in ("categorical", "exclude")]
         self._numeric: bool | None = False if categorical else None
         self._codes: dict[str, int] = {}
         self._levels: np.ndarray | None = np.empty(0)
         self._unique: bool | None = None
         self._counting = False
+        self._undecided = 0
+        """Rows at the top with only gaps and words such as `None`, which are gaps among numbers."""
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Numbers or provisional codes, with NaN for a missing cell of either kind."""
         if self._numeric is None:
-            if isinstance(cells.dtype, pd.CategoricalDtype):
+            if cells.dtype.kind in "mM":
+                self._numeric = True  # Dates and durations are refused as numbers, with advice.
+            elif isinstance(cells.dtype, pd.CategoricalDtype):
                 self._numeric, self._declared = False, True
             elif cells.dtype.kind in "biuf":
                 self._numeric = True if cells.notna().any() else None
@@ -84,11 +88,11 @@ class NewColumn:
                 words = table_cells.words(cells, self._missing)[1]
                 self._numeric = table_cells.mostly_numbers({word for word in words if word})
             if self._numeric is None:
-                return np.full(len(cells), np.nan)
+                self._undecided += len(cells)
         return self._numbers(cells) if self._numeric else self._words(cells)
 
     def _numbers(self, cells: pd.Series) -> np.ndarray:
-        values = table_cells.numbers(cells, self.name, self._options)
+        values = table_cells.numbers(cells, self._options, self._ways)
         if self._unique is None:
             top = values[:10_000]
             whole = len(top) >= 3 and np.array_equal(top, top.round())
@@ -125,8 +129,9 @@ class NewColumn:
     def finish(self, values: np.ndarray, train: np.ndarray, title: str) -> Column:
         """Describes the column from its `train` rows, and makes the codes in `values` final."""
         where = f"{title}, column {self.name!r}"
-        if self._numeric is False:
+        if not self._numeric and self._codes:
             return self._finish_words(values, train, where)
+        values[: self._undecided] = np.nan
         self._check_identifier(where)
         self._check_resolution(where)
         seen = values[train]
@@ -176,10 +181,9 @@ class NewColumn:
         return Column(self.name, categories=tuple(categories))
 
     def _check_words(self, words: list[str], cells: int, where: str) -> None:
-        if table_cells.mostly_numbers(
-            words
-        ):  # Its first chunk held only a word, such as `unknown`.
-            problem = table_cells.not_a_number(words[0], self.name, self._options)
+        # The first chunk may have held only a word, such as `unknown`.
+        if table_cells.mostly_numbers(words):
+            problem = table_cells.not_a_number(words[0], self._options, self._ways)
             raise UserError(f"{where}: {problem}")
         if len(words) == cells >= 10 or len(words) > max(20, cells / 2):
             evidence = f"it has {len(words):,} different values in {cells:,} rows"

@@ -41,12 +41,7 @@ def for_model(table: Table, options: TableOptions, names: Sequence[str], labelle
     """The model's features, found by name or, in a table without names, by order."""
     if table.has_header:
         places = {name: i for i, name in enumerate(table.names) if table.names.count(name) == 1}
-        features = [
-            places[name]
-            if name in places
-            else _required(table, name, "for the model", by_position=False)
-            for name in names
-        ]
+        features = [places[n] if n in places else _feature(table, n, names) for n in names]
     else:
         features = _in_order(table, options, names)
     if not labelled:
@@ -67,6 +62,17 @@ def for_model(table: Table, options: TableOptions, names: Sequence[str], labelle
         )
     declared = target in {_find(table, name) for name in options.categorical}
     return Layout(features, target, frozenset([target] if declared else []))
+
+
+def _feature(table: Table, name: str, names: Sequence[str]) -> int:
+    position = _find(table, name, by_position=False)
+    if position is not None and table.names[position] not in set(names) - {name}:
+        return position
+    close = difflib.get_close_matches(name, sorted(set(table.names) - set(names)), n=1)
+    remedy = f"add it, or rename {close[0]!r} if that is it" if close else "add it"
+    raise UserError(
+        f"{table.title} has no column {name!r} for the model; {table.advice(name) or remedy}"
+    )
 
 
 def _in_order(table: Table, options: TableOptions, names: Sequence[str]) -> list[int]:
@@ -112,15 +118,12 @@ def _find(table: Table, name: str, by_position: bool = True) -> int | None:
     return found[0] if found else None
 
 
-def _required(table: Table, name: str, purpose: str, by_position: bool = True) -> int:
-    position = _find(table, name, by_position)
+def _required(table: Table, name: str, purpose: str) -> int:
+    position = _find(table, name)
     if position is not None:
         return position
     close = difflib.get_close_matches(name, table.names, n=1)
-    if by_position:
-        remedy = f"did you mean {close[0]!r}?" if close and table.has_header else _choices(table)
-    else:
-        remedy = f"add it, or rename {close[0]!r} if that is it" if close else "add it"
+    remedy = f"did you mean {close[0]!r}?" if close and table.has_header else _choices(table)
     raise UserError(
         f"{table.title} has no column {name!r} {purpose}; {table.advice(name) or remedy}"
     )

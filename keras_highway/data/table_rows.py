@@ -28,7 +28,10 @@ def read(
     # A bytearray grows in place, where joining the chunks would need the memory twice.
     rows, labels, count = bytearray(), bytearray(), 0
     missing: collections.Counter[str] = collections.Counter()
-    for chunk in table.chunks({*words, *([] if layout.target is None else [layout.target])}):
+    # The spelling of the target, or else of one number, tells a row of `NA` from an empty one.
+    numbers = [position for position in layout.features if position not in words]
+    spelled = numbers[:1] if layout.target is None else [layout.target]
+    for chunk in table.chunks({*words, *spelled}):
         block = np.empty((len(features), len(chunk)), np.float32)
         try:
             for index, position in enumerate(layout.features):
@@ -38,6 +41,11 @@ def read(
                 labels += target.read(chunk.iloc[:, position]).data
         except BadCell as bad:
             raise _located(bad, table, chunk, count, position) from None
+        except UnicodeDecodeError:
+            raise UserError(
+                f"{table.title}, column {table.names[position]!r} holds bytes that are not text; "
+                "leave it out with --set exclude=NAME"
+            ) from None
         for feature, gaps in zip(features, np.isnan(block).sum(axis=1), strict=True):
             missing[feature.name] += int(gaps)
         rows += block.T.tobytes()

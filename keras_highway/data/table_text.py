@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from keras_highway._text import note
 from keras_highway.data import table_cells
 from keras_highway.data.table_cells import MISSING, NUMBER, loose, quoted, tidy
 from keras_highway.data.table_options import TableOptions
@@ -39,15 +40,16 @@ class _TextFile:
         self.path, self.options = path, options
         self.lines: list[str] = []
         with self._explaining():
-            lines = self._read(
-                options.skip_rows, 1, sep="\x1e", quoting=csv.QUOTE_NONE, nrows=_TOP_LINES
-            )
-            self.lines = [tidy(line) for line in lines[0].fillna("")]
+            self.skip = self._lines_above(features)
+            lines = self._lines(self.skip, _TOP_LINES)
+            self.lines = [tidy(line) for line in lines]
             self.first = next((i for i, x in enumerate(self.lines) if x.strip(_DELIMITERS)), -1)
             if self.first < 0:
                 raise pd.errors.EmptyDataError
-            self.start = options.skip_rows + self.first
-            self.delimiter = self._delimiter(lines[0].iloc[self.first])
+            if lines[self.first].count("\0") > 1 and not options.encoding:
+                raise self._other_encoding("utf-16-be" if lines[0][:1] == "\0" else "utf-16-le")
+            self.start = self.skip + self.first
+            self.delimiter = self._delimiter(lines[self.first :])
             row = self._read(self.start, None, sep=self.delimiter, nrows=1).iloc[0]
             # One more column takes the empty cell after a delimiter at the end of a line.
             self.width = len(row) + 1
@@ -87,20 +89,32 @@ class _TextFile:
             **{"dtype": "str", "na_values": [""], **arguments},
         )
 
-    def _delimiter(self, line: str) -> str:
+    def _lines(self, skip: int, count: int) -> list[str]:
+        lines = self._read(skip, 1, sep="\x1e", quoting=csv.QUOTE_NONE, nrows=count)
+        return lines[0].fillna("").tolist()
+
+    def _lines_above(self, features: Sequence[str]) -> int:
+        """A model keeps the `skip_rows` of training, but it must not skip a later file's header."""
+        wanted = {loose(cell) for name in features for cell in _rough_cells(name)}
+        if wanted and self.options.skip_rows and self.options.header is not False:
+            for skip, line in enumerate(self._lines(0, self.options.skip_rows)):
+                if wanted <= {*map(loose, _rough_cells(tidy(line)))}:
+                    return skip
+        return self.options.skip_rows
+
+    def _delimiter(self, lines: list[str]) -> str:
+        """Of those in the first line, the one that most other lines have as often."""
         if given := self.options.delimiter:
             return {"tab": "\t", "space": r"\s+"}.get(given, given)
-        sniffer = csv.Sniffer()
-        sniffer.preferred = list(_DELIMITERS)
-        with contextlib.suppress(csv.Error):  # A table of one column has none.
-            return sniffer.sniff(re.sub('"[^"]*"|[\'"]', "x", line), _DELIMITERS).delimiter
-        return ","
+        bare = re.sub('"[^"]*"', "", "\n".join(lines)).split("\n")
+        counts = {d: [line.count(d) for line in bare] for d in _DELIMITERS if d in bare[0]}
+        return max(counts, key=lambda d: counts[d].count(counts[d][0]), default=",")
 
     def _is_header(self, row: list[str], features: Sequence[str]) -> bool:
         if self.options.header is not None:
             return self.options.header
         cells = [cell for cell in row if cell]
-        numbers = [cell for cell in cells if re.fullmatch(NUMBER, cell.replace(",", "."))]
+        numbers = [cell for cell in cells if re.fullmatch(NUMBER, re.sub(r"[\s.,'−]", "", cell))]
         wanted = [name for name in (self.options.target, *features) if name]
         if {loose(name) for name in wanted if not re.fullmatch(NUMBER, name)} & {*map(loose, row)}:
             return True
@@ -125,7 +139,7 @@ class _TextFile:
         numeric = {i for i in named if i not in as_text and table_cells.all_numbers(top[i])}
         spare = [i for i in range(self.width) if i not in named]
         self._check_points(numeric)
-        skip = self.start + self.has_header
+        skip, empty = self.start + self.has_header, 0
         with (
             self._explaining(),
             self._read(
@@ -143,18 +157,26 @@ class _TextFile:
                 for position in spare:
                     if not (blank := _blank(chunk[position])).all():
                         raise self._too_long(chunk.index[blank.argmin()])
-                yield _without_empty_rows(chunk)
+                filled = _without_empty_rows(chunk)
+                empty += len(chunk) - len(filled)
+                yield filled
+        if empty:
+            note(f"{self.path}: passed over {empty:,} empty row{'s' * (empty > 1)}")
 
     def _check_points(self, numeric: Collection[int]) -> None:
-        """Spreadsheets that put semicolons between cells write fifteen hundred as 1.500."""
-        if self.delimiter != ";" or self.options.decimal or self.options.thousands:
+        """Many spreadsheets write fifteen hundred as 1.500, above all those that use semicolons."""
+        if self.options.decimal or self.options.thousands:
             return
         for position in sorted(numeric):
             cells = self.top[position].dropna().str.strip()
             cells = cells[~cells.isin(MISSING)]
             points = cells[cells.str.contains(".", regex=False)]
             grouped = cells.str.fullmatch(r"0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?").all()
-            if len(points) and grouped and (len(points) < len(cells) or len(cells) >= 10):
+            if self.delimiter == ";":
+                doubt = len(points) < len(cells) or len(cells) >= 10
+            else:  # A program that pads 1.5 to 1.500 would pad 12 as well.
+                doubt = points.str.endswith("0").any() and len(points) < (cells != "0").sum()
+            if len(points) and grouped and doubt:
                 raise UserError(
                     f"{self.path}, line {self.start + points.index[0] + 1}, column "
                     f"{self.names[position]!r}: {quoted(points.iloc[0])} can be read two ways; use "
@@ -171,7 +193,7 @@ class _TextFile:
         wide = [i for i, row in enumerate(rows) if len(row) > usual / 2]
         header = (holders or wide or [0])[0]
         if header > self.first:
-            skip = self.options.skip_rows + header
+            skip = self.skip + header
             return f"if the table starts on line {skip + 1}, use --set skip_rows={skip}"
         if self.width == 2:
             return "it has one column; say what parts its cells, as in --set delimiter=space"
@@ -186,6 +208,12 @@ class _TextFile:
             f"line {line} of {self.path} has more cells than line {self.start + 1}; {remedy}"
         )
 
+    def _other_encoding(self, likely: str) -> UserError:
+        return UserError(
+            f"{self.path} is not {self.options.encoding or 'UTF-8'} text; save it as UTF-8, "
+            f"or name its encoding, as in --set encoding={likely}"
+        )
+
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
@@ -197,10 +225,7 @@ class _TextFile:
         except UnicodeError as error:
             start = getattr(error, "object", b"")[:2]
             likely = "utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "cp1252"
-            raise UserError(
-                f"{self.path} is not {self.options.encoding or 'UTF-8'} text; save it as UTF-8, "
-                f"or name its encoding, as in --set encoding={likely}"
-            ) from None
+            raise self._other_encoding(likely) from None
         except (ValueError, *_DAMAGE) as error:
             if self.lines and (long := re.search(r"Expected \d+ fields in line (\d+)", str(error))):
                 raise self._too_long(int(long[1])) from None

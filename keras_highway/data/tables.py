@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from keras_highway._text import note
 from keras_highway.data import splitting, table_layout, table_rows, table_source, table_text
 from keras_highway.data.dataset import Dataset, Indexed
 from keras_highway.data.table_columns import NewColumn, StoredColumn
@@ -68,6 +69,7 @@ def load_table(
     train = splitting.subset(labels, train, options.limit, seed)
     if not columns:
         columns = [f.finish(rows[:, i], train, table.title) for i, f in enumerate(features)]
+        note(_summary(table, len(rows), columns))
     if 2 * (len(train) + len(held)) < len(rows):  # Give back what `limit` left out.
         kept = np.concatenate([train, held])
         rows, labels = rows[kept], labels[kept]
@@ -108,6 +110,13 @@ def read_rows(path: TableSource, options: TableOptions, columns: Sequence[Column
     return _read_stored(table, layout, options, columns, None)[0]
 
 
+def _summary(table: Table, rows: int, columns: Sequence[Column]) -> str:
+    """Names every column that was taken as words, so that a wrong guess is seen."""
+    words = [f"{c.name!r} ({len(c.categories):,})" for c in columns if c.categories is not None]
+    text = f"{table.title}: {rows:,} rows; columns of numbers: {len(columns) - len(words):,}"
+    return f"{text}; of categories: {', '.join(words)}" if words else text
+
+
 def _read_stored(
     table: Table,
     layout: table_layout.Layout,
@@ -118,7 +127,11 @@ def _read_stored(
     features = [StoredColumn(column, options) for column in columns]
     words = [i for i, c in zip(layout.features, columns, strict=True) if c.categories is not None]
     target = _labels(table, layout, options, class_names)
-    return *table_rows.read(table, layout, features, target, words), target
+    rows, labels = table_rows.read(table, layout, features, target, words)
+    for index, column in enumerate(columns):
+        if column.categories is not None:  # Now that it has been counted, a gap becomes unknown.
+            np.nan_to_num(rows[:, index], copy=False)
+    return rows, labels, target
 
 
 def _labels(

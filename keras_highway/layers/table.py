@@ -41,7 +41,9 @@ class TableEncoder(keras.layers.Layer):
         numbers = [(i, c) for i, c in enumerate(self.columns) if c.categories is None]
         self._numeric = np.array([i for i, _ in numbers], "int32")
         self._mean = np.array([c.mean for _, c in numbers], "float32")
-        self._scale = np.array([1 / c.deviation if c.deviation else 0 for _, c in numbers], "float32")
+        self._scale = np.array(
+            [1 / c.deviation if c.deviation else 0 for _, c in numbers], "float32"
+        )
         words = [
             (i, code)
             for i, column in enumerate(self.columns)

@@ -38,6 +38,10 @@ def test_missing_numbers_are_imputed_and_counted(load, capsys, gap):
 def test_a_users_own_missing_markers(load):
     data = load(table(x=[1, "-999.0", 5, "unknown"]), missing=[-999, "unknown"])
     np.testing.assert_array_equal(data.train.inputs[:, 1], [1, np.nan, 5, np.nan])
+    commas = load("x;label\n1;a\n-9,9;b\n", decimal=",", missing="-9,9")
+    typed = load(pd.DataFrame({"x": np.float32([1, -9.9]), "label": [0, 1]}), missing="-9.9")
+    for data in (commas, typed):
+        np.testing.assert_array_equal(data.train.inputs, [[1], [np.nan]])
 
 
 @pytest.mark.parametrize("chunked", [False, True])
@@ -70,7 +74,21 @@ def test_a_bad_cell_in_a_dataframe(load):
         load(frame)
 
 
-@pytest.mark.parametrize("form", ["${}", "{} kg", "{}%", "({})", "{} m/s2", "2024-01-0{}", "{}:30"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "${}",
+        "US${}",
+        "Rs. {}.50",
+        '="{}"',
+        "{} kg",
+        "{}%",
+        "({})",
+        "{} m/s2",
+        "2024-01-0{}",
+        "{}:30",
+    ],
+)
 def test_dressed_numbers_and_dates_become_categories_only_on_request(load, form):
     text = table(x=[form.format(1 + i % 3) for i in range(30)])
     with pytest.raises(UserError, match=r"column 'x'.*--set categorical=x or --set exclude=x"):
@@ -99,9 +117,22 @@ def test_words_are_categories(load, words):
     assert encode(data, data.train.inputs)[:, 1:].tolist() == [[0, 1], [1, 0], [0, 0], [0, 0]]
 
 
-def test_words_that_may_be_one_are_pointed_out(load, capsys):
-    assert load(table(w=["red", "Red"])).columns[1].categories == ("Red", "red")
-    assert "both 'Red' and 'red'" in capsys.readouterr().err
+def test_none_at_the_top_is_a_gap_among_numbers_and_a_word_among_words(load, small_chunks):
+    data = load(table(x=["None"] * 40 + [1.5, 2.5], w=["None"] * 40 + ["Some", "Some"]))
+    np.testing.assert_array_equal(data.train.inputs[:, 1], [np.nan] * 40 + [1.5, 2.5])
+    assert data.train.inputs[:, 2].tolist() == [1] * 40 + [2, 2]
+
+
+def test_every_column_taken_as_categories_is_named(load, capsys):
+    load(table(w=["up", "down"], v=["Q1", "Q1"]))
+    summary = "2 rows; columns of numbers: 1; of categories: 'w' (2), 'v' (1)"
+    assert summary in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("words", [("Red", "red"), ("d'or", "d\u2019or"), ("a b", "a\u00a0b")])
+def test_words_that_may_be_one_are_pointed_out(load, capsys, words):
+    assert load(table(w=words)).columns[1].categories == words
+    assert f"both {words[0]!r} and {words[1]!r}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -190,6 +221,11 @@ def test_limit_keeps_a_seeded_stratified_subset(load):
 def test_labels(load, cells, names, labels):
     data = load(table(label=cells))
     assert (data.class_names, data.train.labels.tolist()) == (names, labels)
+
+
+def test_float32_labels_keep_their_short_names(load):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": np.float32([0.1, 1, 0.1, 1])})
+    assert load(frame).class_names == ("0.1", "1")
 
 
 @pytest.mark.parametrize(

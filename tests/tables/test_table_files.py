@@ -115,17 +115,21 @@ SETTLED = {
 
 def first_advice(message):
     """The first settings that a message names, as a shell and `--set` would read them."""
-    words = shlex.split(re.search(r"(--set \w+=(\"[^\"]\"|[.,]|\w+) ?)+", message)[0])
+    words = shlex.split(re.search(r"(--set \w+=(\"[^\"]\"|[.,]|[\w-]+) ?)+", message)[0])
     settings = dict(word.split("=", 1) for word in words[1::2])
     return {k: tomllib.loads(f"v={v}")["v"] if v.isdigit() else v for k, v in settings.items()}
 
 
 @pytest.mark.parametrize("content", SETTLED.values(), ids=SETTLED)
 def test_following_the_messages_gives_the_clean_result(load, content):
-    with pytest.raises(UserError) as refusal:
-        load(content)
-    assert "\n" not in str(refusal.value)
-    assert_clean(load(content, **first_advice(str(refusal.value))))
+    settings = {}
+    for _ in range(3):  # A file may need both `decimal` and `thousands`.
+        try:
+            return assert_clean(load(content, **settings))
+        except UserError as refusal:
+            assert "\n" not in str(refusal)
+            settings |= first_advice(str(refusal))
+    pytest.fail(f"still refused with {settings}")
 
 
 @pytest.mark.parametrize(
@@ -133,6 +137,7 @@ def test_following_the_messages_gives_the_clean_result(load, content):
     [
         ('x,label\n"1,500",a\n12,b\n', {"thousands": ","}, {"decimal": ","}),
         ("x;label\n1.500;a\n12;b\n", {"thousands": "."}, {"decimal": "."}),
+        ("x\tlabel\n1.500\ta\n12\tb\n", {"thousands": "."}, {"decimal": "."}),
     ],
 )
 def test_a_number_with_two_readings_is_not_guessed(load, text, as_thousands, as_decimal):
@@ -141,6 +146,42 @@ def test_a_number_with_two_readings_is_not_guessed(load, text, as_thousands, as_
     assert "--set decimal=" in str(refusal.value)
     assert load(text, **as_thousands).train.inputs.tolist() == [[1500], [12]]
     assert load(text, **as_decimal).train.inputs.tolist() == [[1.5], [12]]
+
+
+def test_three_decimals_alone_are_no_cause_for_doubt(load):
+    data = load("x,y,label\n1.125,1.500,a\n12,0,b\n")
+    assert data.train.inputs.tolist() == [[1.125, 1.5], [12, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "delimiter"), [("mass; dry", ","), ("|x|", ","), ("mass, dry", ";"), ('"a\nb"', ";")]
+)
+def test_a_name_may_hold_another_delimiter(load, name, delimiter):
+    data = load(name + ",y,label\n1,2,a\n3,4,b\n".replace(",", delimiter))
+    assert [column.name for column in data.columns] == [name.strip('"'), "y"]
+    assert data.train.inputs.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_a_byte_order_mark(load, encoding):
+    with pytest.raises(UserError, match=f"--set encoding={encoding}"):
+        load("x,label\n1,a\n2,b\n".encode(encoding))
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (pd.to_datetime(["2024-01-01", "2024-02-02"]), "is a date"),
+        (pd.to_timedelta([1, 2], unit="s"), "not a plain number"),
+        ([b"\xff", b"\xfe"], "bytes that are not text"),
+    ],
+)
+def test_parquet_columns_that_are_neither_numbers_nor_words(load, tmp_path, cells, message):
+    path = tmp_path / "t.parquet"
+    pd.DataFrame({"x": cells, "y": [1, 2], "label": ["a", "b"]}).to_parquet(path)
+    with pytest.raises(UserError, match=f"column 'x'.*{message}.*--set exclude="):
+        load(path)
+    assert load(path, exclude="x").train.inputs.tolist() == [[1], [2]]
 
 
 def test_a_wrong_option_does_not_change_a_number(load):

@@ -32,11 +32,32 @@ def test_a_missing_feature_is_named(write):
         tables.read_rows(write("size,agent\n1,M\n"), TableOptions(), COLUMNS)
 
 
+def test_another_feature_never_stands_in_for_a_missing_one(write):
+    columns = [Column("mass"), Column("Mass")]
+    with pytest.raises(UserError, match=r"no column 'Mass' for the model; add it$"):
+        tables.read_rows(write("mass,colour\n1,2\n"), TableOptions(), columns)
+
+
+@pytest.mark.parametrize("title", ["", "Fruit\n", "Fruit\n\n"])
+def test_the_skip_rows_of_training_never_costs_a_row(write, title):
+    path = write(title + "ripe,size,agent\n1,1.5,007\n0,2,M\n")
+    assert tables.read_rows(path, TableOptions(skip_rows=2), COLUMNS).tolist() == ROWS
+
+
+def test_a_row_of_missing_values_is_kept_and_an_empty_one_is_counted(write, capsys):
+    columns = [Column("x"), Column("y")]
+    rows = tables.read_rows(write("x,y\n1,2\n,\nNA,NA\n3,4\n"), TableOptions(), columns)
+    np.testing.assert_array_equal(rows, [[1, 2], [np.nan, np.nan], [3, 4]])
+    assert "passed over 1 empty row" in capsys.readouterr().err
+
+
 def test_columns_keep_their_stored_kind(write):
     columns = [Column("code", categories=("007", "7")), Column("size")]
     rows = tables.read_rows(write("code,size\n007,1\n7,\n"), TableOptions(), columns)
     np.testing.assert_array_equal(rows, [[1, 1], [2, np.nan]])
-    with pytest.raises(UserError, match=r"row 1 .*'size': 'big' is text among numbers"):
+    with pytest.raises(
+        UserError, match=r"row 1 .*'size': 'big' is text among numbers.* --set missing=big$"
+    ):
         tables.read_rows(write("code,size\n7,big\n"), TableOptions(), columns)
 
 
