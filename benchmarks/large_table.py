@@ -3,14 +3,18 @@
     python benchmarks/large_table.py
     python benchmarks/large_table.py --rows 100000 1000000 --formats csv --no-train
 
-Each figure comes from a fresh process. The largest size needs 3 GB of temporary disk.
+Each figure comes from a fresh process. The largest size needs 3 GB of disk in TMPDIR, and is also
+trained on for one epoch. The exit status is 1 if a process peaks at 6 GB or more, or if a row takes
+over 1.5 times as long to load as at the smallest size.
 """
 
 import argparse
+import json
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +24,8 @@ import pyarrow.parquet
 
 FEATURES = 28
 BLOCK = 100_000
+MOST_GB = 6
+MOST_SLOWING = 1.5
 LOAD = """
 import sys, time
 from keras_highway.data import tables, table_options
@@ -61,6 +67,15 @@ def run(*arguments: object) -> tuple[str, float]:
         return out.read(), usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def train(path: Path, settings: list[str]) -> tuple[float, float, float]:
+    """The whole command's seconds and peak GB, and the validation accuracy."""
+    out, start = path.with_name("run"), time.perf_counter()
+    command = ["train", "zlin_higgs", "--data", path, "--target", "label", "--epochs", 1]
+    peak = run("-m", "keras_highway", *command, "--out", out, *(f"--set={s}" for s in settings))[1]
+    metrics = json.loads((out / "metrics.json").read_text())
+    return time.perf_counter() - start, peak, metrics["validation_accuracy"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rows", type=int, nargs="+", default=[1_100_000, 11_000_000])
@@ -74,29 +89,32 @@ def main() -> None:
     )
     arguments = parser.parse_args()
 
-    print("| format | rows | load, s | CPU, s | time a row | load peak, GB | train peak, GB |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |", flush=True)
+    print("| format | rows | load, s | CPU, s | time a row | load peak, GB ", end="")
+    print("| train, s | train peak, GB | accuracy |")
+    print("| --- |" + " ---: |" * 8, flush=True)
+    misses = []
     for kind in arguments.formats:
         first = None
         for rows in sorted(arguments.rows):
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, f"table.{kind}")
                 generate(path, rows)
-                output, load_peak = run("-c", LOAD, path)
+                output, peak = run("-c", LOAD, path)
                 seconds, cpu, loaded = map(float, output.split())
                 assert loaded == rows
                 first = first or seconds / rows
-                train_peak = ""
+                slowing = seconds / rows / first
+                line = f"| {kind} | {rows:,} | {seconds:.1f} | {cpu:.1f} | {slowing:.2f}× "
+                line += f"| {peak:.2f} "
                 if rows == max(arguments.rows) and not arguments.no_train:
-                    command = ["train", "zlin_higgs", "--data", path, "--target", "label"]
-                    command += ["--epochs", 1, "--out", Path(folder, "run")]
-                    command += [f"--set={setting}" for setting in arguments.set]
-                    train_peak = f"{run('-m', 'keras_highway', *command)[1]:.2f}"
-            print(
-                f"| {kind} | {rows:,} | {seconds:.1f} | {cpu:.1f} | {seconds / rows / first:.2f}× "
-                f"| {load_peak:.2f} | {train_peak} |",
-                flush=True,
-            )
+                    seconds, peak, accuracy = train(path, arguments.set)
+                    print(f"{line}| {seconds:.0f} | {peak:.2f} | {accuracy:.1%} |", flush=True)
+                else:
+                    print(f"{line}| | | |", flush=True)
+            if peak >= MOST_GB or slowing > MOST_SLOWING:
+                misses.append(f"{kind}, {rows:,} rows")
+    if misses:
+        sys.exit(f"over the limit of memory or of loading time: {'; '.join(misses)}")
 
 
 if __name__ == "__main__":

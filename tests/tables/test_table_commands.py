@@ -1,0 +1,96 @@
+"""From a CSV file to predictions, through the commands."""
+
+import csv
+import io
+import json
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+import keras_highway
+from keras_highway.cli import main
+
+
+def orders(count, seed):
+    """The label needs both the number and the word."""
+    random = np.random.default_rng(seed)
+    mass = random.normal(5000, 100, count).round(1)
+    city = random.choice(["Zürich", "Paris, TX"], count)
+    late = mass + np.where(city == "Zürich", 100, -100) > 5000
+    mass[::25] = np.nan
+    columns = {"id": range(count), "mass (g)": mass, "city": city}
+    return pd.DataFrame(columns | {"status": np.where(late, "late", "on time")})
+
+
+TEST = orders(100, seed=1)
+
+
+def save(frame, path):
+    frame.to_csv(path, sep=";", decimal=",", index=False)
+    return str(path)
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("orders")
+    command = ["train", "zlin_higgs", "--data", save(orders(600, seed=0), folder / "train.csv.gz")]
+    command += ["--test-data", save(TEST, folder / "test.csv"), "--target", "status"]
+    command += ["--epochs", "12", "--batch-size", "32", "--out", str(folder / "run")]
+    settings = ["decimal=,", "exclude=id", "units=32", "bottleneck=8", "learning_rate=0.01"]
+    assert not main(command + [f"--set={setting}" for setting in settings])
+    return folder / "run"
+
+
+def output(capsys, *command):
+    assert not main([str(word) for word in command])
+    return capsys.readouterr().out
+
+
+def predict(capsys, run, path):
+    return pd.DataFrame(csv.DictReader(io.StringIO(output(capsys, "predict", run, path))))
+
+
+def test_train_evaluate_and_predict_agree(run, capsys):
+    test = run.parent / "test.csv"
+    figures = json.loads(output(capsys, "evaluate", run, "--data", test, "--json"))
+    found = predict(capsys, run, test)
+    assert found["input"].tolist() == [str(row) for row in range(1, 101)]
+
+    chance = found["probability"].astype(float)
+    on_time = chance.where(found["label"] == "on time", 1 - chance)
+    assert figures["accuracy"] == pytest.approx(accuracy_score(TEST["status"], found["label"]))
+    assert figures["accuracy"] > 0.85
+    auc = roc_auc_score(TEST["status"] == "on time", on_time)
+    assert figures["roc_auc"] == pytest.approx(auc, abs=0.005)  # Printing rounds to six places.
+    trained = json.loads((run / "metrics.json").read_text())
+    assert trained["test_accuracy"] == pytest.approx(figures["accuracy"])
+
+
+def test_predictions_do_not_depend_on_how_the_rows_come(run, capsys, tmp_path):
+    expected = predict(capsys, run, run.parent / "test.csv")
+    other = TEST.assign(notes="n/a")[["city", "notes", "mass (g)"]]
+    other.to_parquet(tmp_path / "new.parquet")
+    for path in (save(other, tmp_path / "new.csv"), tmp_path / "new.parquet"):
+        pd.testing.assert_frame_equal(predict(capsys, run, path), expected)
+    assert [p.label for p in keras_highway.predict(run, other)] == expected["label"].tolist()
+
+
+def test_the_model_file_takes_raw_rows(run):
+    model = keras.saving.load_model(run / "model.keras")
+    frame = pd.DataFrame({"mass (g)": [5050, None, 1e30], "city": ["Zürich", "Paris, TX", "Oslo"]})
+    scores = model.predict_on_batch(np.float32([[5050, 2], [np.nan, 1], [1e30, 0]]))
+    assert np.isfinite(scores).all()
+    found = keras_highway.predict(model, frame)
+    assert [p.label for p in found[:2]] == ["late", "on time"]
+    np.testing.assert_allclose([p.probability for p in found], scores.max(1), atol=1e-5)
+
+
+def test_a_mistake_is_one_line_and_no_output(run, capsys, tmp_path):
+    path = save(TEST.drop(columns="city"), tmp_path / "new.csv")
+    assert main(["predict", str(run), path]) == 2
+    out, err = capsys.readouterr()
+    assert not out
+    assert "has no column 'city' for the model" in err.splitlines()[-1]
