@@ -76,12 +76,13 @@ def _reader(path: str) -> Any:
     """The function that reads a file of many examples; None for an image or a folder."""
     if path.lower().endswith(".npz") or not os.path.exists(path):
         return _of_npz
-    return (
-        _of_table if not path.lower().endswith(images.SUFFIXES) and sources.is_table(path) else None
-    )
+    is_image = path.lower().endswith(images.SUFFIXES)  # Spares images the import of pandas.
+    return _of_table if not is_image and sources.is_table(path) else None
 
 
 def _of_images(model: keras.Model, inputs: Sequence[str], options: SourceOptions) -> Batches:
+    if stored.columns(model):
+        raise UserError(f"the model was trained on a table, and {inputs[0]} is not one; give one")
     paths = []
     for path in inputs:
         skipped: list[str] = []
@@ -100,7 +101,8 @@ def _of_images(model: keras.Model, inputs: Sequence[str], options: SourceOptions
 def _of_table(model: keras.Model, table: Any, options: SourceOptions) -> Batches:
     from keras_highway.data import tables
 
-    rows, size = tables.read_rows(table, options, forms.columns(model)), inference.batch_size(model)
+    rows = tables.read_rows(table, options, forms.columns(model, table))
+    size = inference.batch_size(model)
     for start in range(0, len(rows), size):
         yield range(1, len(rows) + 1)[start : start + size], rows[start : start + size]
 

@@ -157,10 +157,11 @@ def from_tf_data(dataset: Any, name: str = "the tf.data.Dataset") -> ArrayPart:
         first = next(iter(dataset.take(1).as_numpy_iterator()), None)
     if first is None:
         raise UserError(f"{name} is empty; give one with examples")
+    class_names = getattr(dataset, "class_names", None)  # As image_dataset_from_directory sets it.
     if not _is_batch(np.asarray(first[0]), np.asarray(first[1]), spec[1].shape):
         dataset = dataset.batch(min(256, storage.chunk_rows(np.shape(first[0]))))
     inputs, values = drain(dataset, name)
-    return ArrayPart(name, inputs, labels.from_array(values, name))
+    return ArrayPart(name, inputs, labels.from_array(values, name).named(class_names))
 
 
 def drain(batches: Any, name: str) -> tuple[Any, np.ndarray]:

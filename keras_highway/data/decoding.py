@@ -18,7 +18,21 @@ T = TypeVar("T")
 MOST_NAMED = 10
 SAMPLED = 256
 """How many files are looked at to choose a size."""
-_THREADS = min(32, os.cpu_count() or 1)
+_THREADS = min(8, os.cpu_count() or 1)  # Each holds a whole photograph.
+
+
+class BrokenFiles(UserError):
+    """Image files cannot be read. `faults` pairs each one's name with the cause."""
+
+    def __init__(self, faults: Sequence[tuple[str, str]]) -> None:
+        super().__init__(faults)
+        self.faults = faults
+
+    def __str__(self) -> str:
+        named = ", ".join(f"{name} ({cause})" for name, cause in self.faults[:MOST_NAMED])
+        more = " and more" if len(self.faults) > MOST_NAMED else ""
+        them = "them" if len(self.faults) > 1 else "it"
+        return f"cannot read {named}{more}; replace or remove {them}"
 
 
 def decode(
@@ -47,15 +61,6 @@ def ahead(items: Iterator[T]) -> Iterator[T]:
         while (item := coming.result()) is not None:
             coming = worker.submit(next, items, None)
             yield item
-
-
-def refusal(faults: Sequence[tuple[object, str]]) -> UserError:
-    """The error for these pairs of a file's name and a cause."""
-    named = ", ".join(f"{name} ({cause})" for name, cause in faults[:MOST_NAMED])
-    more = " and more" if len(faults) > MOST_NAMED else ""
-    return UserError(
-        f"cannot read {named}{more}; replace or remove {'them' if len(faults) > 1 else 'it'}"
-    )
 
 
 @contextlib.contextmanager

@@ -45,7 +45,7 @@ class Files:
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         pixels, faults = self._decode(indices)
         if faults:
-            raise decoding.refusal([(self.paths[indices[i]], why) for i, why in faults.items()])
+            raise decoding.BrokenFiles([(self.paths[indices[i]], why) for i, why in faults.items()])
         return pixels
 
     def chunks(self, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -65,7 +65,7 @@ class Files:
             if len(faults) > decoding.MOST_NAMED:
                 break
         if faults:
-            raise decoding.refusal(faults)
+            raise decoding.BrokenFiles(faults)
 
     def _decode(self, indices: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
         return decoding.decode([self.paths[index] for index in indices], self.form, self._threads)
@@ -95,12 +95,12 @@ class FolderPart(Part):
                 self.paths += found
             else:
                 skipped.append(entry.path)
+        note_skipped(folder, skipped)
         if not self.paths:
             raise UserError(
-                f"{folder} has no images in class folders; put each class's files in a folder of "
-                f"its own, such as {folder / 'cat' / '1.jpg'}"
+                f"{folder} has no images in class folders; put each class's PNG or JPEG files in "
+                f"a folder of its own, such as {folder / 'cat' / '1.jpg'}"
             )
-        note_skipped(folder, skipped)
         self.labels = labels.from_names(names, np.repeat(np.arange(len(names)), sizes))
 
     @functools.cached_property

@@ -1,5 +1,7 @@
 """The form that examples must have: a model's own, or the one that options and data settle."""
 
+import os
+
 import keras
 import numpy as np
 
@@ -60,12 +62,12 @@ def for_model(model: keras.Model, natural: tuple[int, ...], options: SourceOptio
     return form
 
 
-def columns(model: keras.Model) -> tuple[Column, ...]:
-    """The columns by which a table is matched with the model."""
+def columns(model: keras.Model, table: object) -> tuple[Column, ...]:
+    """The columns by which `table` is matched with the model."""
     if (found := stored.columns(model)) is None:
+        name = table if isinstance(table, str | os.PathLike) else "the data"
         raise UserError(
-            f"{model.name} was not trained on a table, so it has no columns to match; give images "
-            "or arrays"
+            f"{name} is read as a table, but the model was not trained on one; give images or arrays"
         )
     return found
 
@@ -82,13 +84,9 @@ def note_scale(model: keras.Model, batch: np.ndarray) -> None:
         return
     mean, top = np.abs(layer.get_weights()[0]).max(), batch.max()
     if mean > 2 and 0 < top <= 1:
-        note(
-            "Warning: these pixels are at most 1, but the model learnt from larger ones, as 0 to 255"
-        )
+        note("Warning: these pixels are at most 1, but the model learnt from ones of 0 to 255")
     elif 0 < mean < 1 and top > 100:
-        note(
-            f"Warning: these pixels reach {top:.0f}, but the model learnt from ones of about 0 to 1"
-        )
+        note(f"Warning: these pixels reach {top:.0f}, but the model learnt from ones of 0 to 1")
 
 
 def _input_shape(model: keras.Model) -> tuple[int | None, ...]:

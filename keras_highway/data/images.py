@@ -27,6 +27,8 @@ SUFFIXES = (
 )
 
 _FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so it antialiases.
+_DRAFT_MARGIN = 8
+"""A JPEG is decoded at a smaller scale, which is faster, if that leaves this many times the size."""
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")  # Pillow's weights for mode "L".
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
@@ -47,6 +49,8 @@ class Unreadable(UserError):
 def read(file: File, form: Form) -> np.ndarray:
     """The image in `file`, as uint8 of `form.shape`."""
     with _opened(file) as image:
+        least = _DRAFT_MARGIN * max(form.shape[:2]) / (form.crop or 1)
+        image.draft(None, (round(least), round(least)))
         ImageOps.exif_transpose(image, in_place=True)
         return _pixels(_opaque(_eight_bit(image)), form)
 
@@ -112,10 +116,9 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow narrows 16-bit colour as it reads it, but would clip 16-bit grey."""
     if not image.mode.startswith(("I", "F")):
         return image
-    levels = np.asarray(image)
-    if image.mode == "F" or levels.min() < 0 or levels.max() > 65535:
-        raise Unreadable("its pixels are not of 8 or 16 bits, so their range is unknown")
-    return Image.fromarray((levels >> 8).astype("uint8"))
+    if not image.mode.startswith("I;16") and (image.mode, image.format) != ("I", "PPM"):
+        raise Unreadable("its pixels are not unsigned, of 8 or 16 bits, so their range is unknown")
+    return Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
 
 
 def _opaque(image: Image.Image) -> Image.Image:

@@ -49,7 +49,8 @@ class Streamed(Split):
         while batch := list(itertools.islice(examples, size)):
             pixels, faults = decoding.decode([io.BytesIO(file) for _, file in batch], self.form)
             if faults:
-                raise decoding.refusal([(batch[i][0].decode(), why) for i, why in faults.items()])
+                named = [(batch[i][0].decode(), cause) for i, cause in faults.items()]
+                raise decoding.BrokenFiles(named)
             yield pixels, np.array([self.labels[key] for key, _ in batch], "int32")
 
     def _stored(self, reorder: Reorder) -> Iterator[tuple[bytes, bytes]]:

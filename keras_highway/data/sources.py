@@ -14,8 +14,19 @@ import numpy as np
 
 from keras_highway._settings import updated
 from keras_highway._text import note
-from keras_highway.data import arrays, folders, forms, idx, records, splitting, storage, tfds
+from keras_highway.data import (
+    arrays,
+    decoding,
+    folders,
+    forms,
+    idx,
+    records,
+    splitting,
+    storage,
+    tfds,
+)
 from keras_highway.data.dataset import Dataset, Indexed, Split
+from keras_highway.data.images import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
 from keras_highway.data.parts import Part, Parts
@@ -59,7 +70,8 @@ def load(
     train = _training_part(parts)
     labels = train.labels.named(options.class_names)
     if len(present := labels.present()) < 2:
-        raise UserError(f"{train.name} has one class only, {present[0]!r}; give two or more")
+        nested = ", or give the folder that holds them" * isinstance(train, folders.FolderPart)
+        raise UserError(f"{train.name} has one class only, {present[0]!r}; add more{nested}")
     chosen = _division(parts, train, labels, options)
     if "test" in others:
         chosen["test"] = _whole(others["test"]())
@@ -74,7 +86,7 @@ def load(
     ):
         size = "×".join(map(str, form.shape))
         note(f"Reading images as {size}; the options image_size and channels change that")
-    splits = {split: part.read(rows, codes[split], form) for split, (part, rows) in chosen.items()}
+    splits = _read(chosen, codes, form)
     return Dataset(
         splits["train"],
         splits.get("validation"),
@@ -150,6 +162,8 @@ def _parts(source: Any) -> Parts:
             f"a DataFrame, {_KINDS}"
         )
     path = SAMPLE if _is_sample(source) else Path(source)
+    if _is_sample(source) and os.path.exists(source):
+        note("Using the embedded sample; the one in this folder is ./sample")
     if source and path.is_dir():
         return idx.find(path) or folders.find(path)
     if path.is_file() and path.suffix.lower() == ".npz":
@@ -198,6 +212,22 @@ def _division(
     return chosen | ({"validation": validation} if len(validation[1]) else {})
 
 
+def _read(
+    chosen: Mapping[str, tuple[Part, np.ndarray]], codes: Mapping[str, np.ndarray], form: Form
+) -> dict[str, Split]:
+    """Reads each split. The broken files of all of them are named in one error."""
+    splits: dict[str, Split] = {}
+    faults: list[tuple[str, str]] = []
+    for split, (part, rows) in chosen.items():
+        try:
+            splits[split] = part.read(rows, codes[split], form)
+        except decoding.BrokenFiles as broken:
+            faults += broken.faults
+    if faults:
+        raise decoding.BrokenFiles(faults)
+    return splits
+
+
 def _fingerprint(splits: dict[str, Split], names: tuple[str, ...], shape: tuple[int, ...]) -> str:
     digest = hashlib.blake2b(ascii((names, shape)).encode(), digest_size=16)
     for name, split in splits.items():
@@ -229,11 +259,11 @@ def _split_of(dataset: Dataset, split: str, model: keras.Model) -> Split:
     return Indexed(found.inputs, codes, found.rows)
 
 
-def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, SourceOptions]:
-    """What the table reader takes for `source`."""
+def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, Any, SourceOptions]:
+    """What the table reader takes for `source`: its rows, its test rows if any, and options."""
     if isinstance(source, str) and tfds.is_table(source) and not Path(source).exists():
-        return tfds.Frames(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
-    return source, options
+        return *tfds.table(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
+    return source, None, options
 
 
 def _load_table(
@@ -243,17 +273,19 @@ def _load_table(
 
     if test_data is not None and not is_table(test_data):
         raise UserError("the test data is missing or not a table; give one like the training data")
-    rows, options = _rows_of(source, options)
-    return tables.load_table(rows, test_data, options, stored.columns(like) if like else None)
+    rows, test, options = _rows_of(source, options)
+    test = test if test_data is None else test_data
+    return tables.load_table(rows, test, options, stored.columns(like) if like else None)
 
 
 def _table_for(model: keras.Model, source: Any, options: SourceOptions, split: str) -> Split:
     from keras_highway.data import tables
 
+    columns = forms.columns(model, source)
     if options.target is None:
         target = stored.metadata(model).source_options.get("target")
         options = dataclasses.replace(options, target=target)
     if split != "test":
         return _split_of(_load_table(source, None, options, model), split, model)
-    rows, options = _rows_of(source, options)
-    return tables.table_for(rows, options, forms.columns(model), stored.metadata(model).class_names)
+    rows, test, options = _rows_of(source, options)
+    return tables.table_for(test or rows, options, columns, stored.metadata(model).class_names)

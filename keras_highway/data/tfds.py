@@ -13,6 +13,7 @@ import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ _SPLITS = {
     "svhn_cropped": {"train": ("train", "extra"), "test": ("test",)},
     "imagenet2012": {"train": ("train",), "test": ("validation",)},  # Its test has no labels.
 }
+_ROWS_A_TEST_ROW = 22
+"""HIGGS has one split. By custom 500,000 of its 11 million rows are for testing."""
 _DECODED_LIMIT = 8 * 2**30
 """The most bytes of same-sized images that are decoded once and kept. Larger sets stream."""
 _PATIENCE = 5
@@ -53,18 +56,21 @@ def find(name: str) -> Parts:
     return {split: functools.partial(_part, builder, own) for split, own in splits.items()}
 
 
-class Frames:
-    """The rows of `higgs`, as DataFrames. Each iteration reads them afresh."""
+def table(name: str) -> tuple[Iterator[Any], Iterator[Any] | None]:
+    """The training rows and the test rows of `higgs`, as DataFrames that are read on demand."""
+    builder = _prepared(name, _builder(name))
+    if not (held := builder.info.splits.total_num_examples // _ROWS_A_TEST_ROW):
+        return _frames(builder, "train"), None
+    return _frames(builder, f"train[:-{held}]"), _frames(builder, f"train[-{held}:]")
 
-    def __init__(self, name: str) -> None:
-        self._builder = _prepared(name, _builder(name))
 
-    def __iter__(self) -> Iterator[Any]:
-        import pandas as pd
+def _frames(builder: Any, split: str) -> Iterator[Any]:
+    import pandas as pd
 
-        rows = self._builder.as_dataset(split="train").batch(2**16).prefetch(1)
-        for columns in rows.as_numpy_iterator():
-            yield pd.DataFrame(dict(sorted(columns.items()))).astype({TABLE_TARGET: "int64"})
+    config = _library().ReadConfig(try_autocache=False)
+    rows = builder.as_dataset(split=split, read_config=config).batch(2**14).prefetch(1)
+    for columns in rows.as_numpy_iterator():
+        yield pd.DataFrame(dict(sorted(columns.items()))).astype({TABLE_TARGET: "int64"})
 
 
 def _base(name: str) -> str:
@@ -99,16 +105,24 @@ def _builder(name: str) -> Any:
 
 
 def _prepared(name: str, builder: Any) -> Any:
-    with contextlib.suppress(AssertionError):  # It is how TFDS says that there are no files.
-        if builder.is_prepared() or builder.as_dataset(split="train") is not None:
-            return builder
+    if builder.is_prepared():
+        return builder
+    # Under tfds.testing.mock_data there are examples, though no files.
+    with contextlib.suppress(AssertionError, ValueError):
+        builder.as_dataset(split="train")
+        return builder
     remedy = (
         "set TFDS_DATA_DIR to a folder where it is prepared, or run this once with a network and "
         f"copy {builder.data_dir}"
     )
+    manual = Path(builder.data_dir_root, "downloads", "manual")
+    files = (builder.url_infos or {}).items()
+    wanted = [
+        url for url, file in files if not (file.filename and (manual / file.filename).exists())
+    ]
     if by_hand := builder.MANUAL_DOWNLOAD_INSTRUCTIONS:
-        remedy = f"its files go in downloads/manual under TFDS_DATA_DIR: {_brief(by_hand)}"
-    elif (url := next(iter(builder.url_infos or ()), None)) and not _answers(url):
+        remedy = f"its files go in {manual}: {_brief(by_hand)}"
+    elif wanted and not _answers(wanted[0]):
         raise UserError(f"TFDS {name} is not prepared, and its host does not answer; {remedy}")
     note(f"Preparing TFDS {name} in {builder.data_dir}, once")
     try:

@@ -1,0 +1,172 @@
+"""Folders of class folders, as users really have them."""
+
+import shutil
+import tracemalloc
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from keras_highway import UserError
+from keras_highway.data import folders, images, storage
+
+TWO = {"cat": (255, 0, 0), "dog": (0, 0, 255)}
+
+
+def test_each_image_has_its_folders_label(folder, load, read):
+    data = load(folder(TWO, count=10))
+    assert (data.class_names, data.shape, data.test) == (("cat", "dog"), (8, 8, 3), None)
+    for split, count in ((data.train, 9), (data.validation, 1)):
+        pixels, labels = read(split)
+        assert labels.tolist() == [0] * count + [1] * count
+        np.testing.assert_array_equal(pixels[:, 0, 0], np.array(list(TWO.values()))[labels])
+
+
+def test_every_format_mode_and_size_is_read(folder, load, read):
+    root = folder({"a": "grey", "b": "grey"}, count=1)
+    files = [
+        ("A.JPG", "JPEG", "RGB"),
+        ("b.jpeg", "JPEG", "CMYK"),
+        ("c.webp", "WEBP", "RGB"),
+        ("d.bmp", "BMP", "L"),
+        ("e.tiff", "TIFF", "RGBA"),
+        ("really_png.jpg", "PNG", "P"),
+    ]
+    (root / "a" / "deeper").mkdir()
+    for index, (name, kind, mode) in enumerate(files):
+        image = Image.new("RGB", (20 + 30 * index, 50), "grey")
+        image.convert(mode, palette=Image.Palette.ADAPTIVE).save(root / "a/deeper" / name, kind)
+    pixels, _ = read(load(root, validation=0).train)
+    assert pixels.shape == (8, 64, 64, 3)
+    np.testing.assert_allclose(pixels, 128, atol=2)
+
+
+def test_options_set_the_shape(folder, load, read):
+    data = load(folder(TWO), image_size=5, channels=1)
+    assert data.shape == read(data.train)[0].shape[1:] == (5, 5, 1)
+
+
+def test_clutter_is_counted_and_is_neither_example_nor_class(folder, load, capsys):
+    clean = load(folder(TWO, root="clean"))
+    hidden = (".ipynb_checkpoints", "cat/.ipynb_checkpoints", "__MACOSX/cat")
+    root = folder(TWO | dict.fromkeys(hidden, "green"))
+    for name in (".DS_Store", "cat/._a.jpg", "dog/Thumbs.db", "dog/notes.txt"):
+        (root / name).write_bytes(b"\0\5\x16\7")
+    data = load(root)
+    assert (data.class_names, data.fingerprint) == (clean.class_names, clean.fingerprint)
+    assert "Skipped 7 in" in capsys.readouterr().err
+
+
+def test_broken_files_of_every_split_are_named_together(folder, load):
+    root = folder({f"{split}/{name}": "red" for split in ("train", "test") for name in TWO})
+    half = root / "train/cat/half.jpg"
+    Image.effect_noise((64, 64), 60).save(half)
+    half.write_bytes(half.read_bytes()[: half.stat().st_size // 2])
+    (root / "test/dog/empty.png").touch()
+    (root / "test/dog/moved.png").symlink_to("nowhere.png")
+    with pytest.raises(UserError, match="replace or remove them") as error:
+        load(root)
+    for expected in ("half.jpg (image file is truncated", "empty.png (empty", "moved.png (No such"):
+        assert expected in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_labels_go_by_name_when_the_test_split_lacks_a_class(folder, load, read):
+    names = ("train/1", "train/2", "train/10", "test/1", "test/10")
+    data = load(folder(dict.fromkeys(names, "red"), count=2))
+    assert data.class_names == ("1", "2", "10")
+    assert read(data.test)[1].tolist() == [0, 0, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["train/a", "train/b", "test/a", "test/c"], "class 'c', which training never saw"),
+        (["a"], "one class only, 'a'"),
+        (["unzipped/a", "unzipped/b"], "'unzipped'; add more, or give the folder that holds them"),
+        (["."], "no images in class folders"),
+        (["test/a", "test/b"], "no training split"),
+        (["train/a", "val/a", "valid/a"], "both val and valid"),
+    ],
+)
+def test_a_layout_that_cannot_train_is_explained(folder, load, names, message):
+    with pytest.raises(UserError, match=message):
+        load(folder(dict.fromkeys(names, "red")))
+
+
+def test_no_images(tmp_path, load):
+    (tmp_path / "cat").mkdir()
+    with pytest.raises(UserError, match="no images"):
+        load(tmp_path)
+
+
+def test_a_folders_own_validation_split_is_used(folder, load):
+    folder({"train/cat": "red", "train/dog": "blue"}, count=4)
+    data = load(folder({"val/cat": "red", "val/dog": "blue"}, count=3))
+    assert (len(data.train), len(data.validation), data.test) == (8, 6, None)
+
+
+def test_test_data_may_be_another_folder(folder, load, read):
+    data = load(folder(TWO), folder({"dog": "blue"}, size=(30, 20), root="other"))
+    pixels, labels = read(data.test)
+    assert (pixels.shape, labels.tolist()) == ((3, 8, 8, 3), [1, 1, 1])
+
+
+def test_a_class_may_be_called_train(folder, load):
+    assert load(folder({"bus": "red", "train": "blue"})).class_names == ("bus", "train")
+
+
+def test_an_accent_is_one_name_however_it_is_encoded(folder, load, read):
+    apart = unicodedata.normalize("NFD", "café")
+    data = load(folder(dict.fromkeys(["train/bar", "train/café", f"test/{apart}"], "red")))
+    assert read(data.test)[1].tolist() == [1, 1, 1]
+
+
+def test_a_link_back_to_the_class_is_followed_once(folder, load):
+    root = folder(TWO)
+    (root / "cat" / "again").symlink_to(root / "cat")
+    assert len(load(root, validation=0).train) == 6
+
+
+def test_the_fingerprint_follows_the_pixels_and_not_the_place(folder, load, tmp_path):
+    before = load(folder(TWO)).fingerprint
+    moved = shutil.move(tmp_path / "images", tmp_path / "moved")
+    assert load(moved).fingerprint == before
+    Image.new("RGB", (8, 8), "green").save(moved / "cat" / "0.png")
+    assert load(moved).fingerprint != before
+
+
+@pytest.mark.parametrize("room", [True, False])
+def test_the_examples_are_the_same_wherever_they_are_kept(folder, load, read, monkeypatch, room):
+    root = folder({f"{i % 2}/{i}": (i, 0, 0) for i in range(20)}, count=1)
+    expected = read(load(root).train, seed=3)
+    monkeypatch.setattr(storage, "MEMORY_LIMIT", 100)
+    monkeypatch.setattr(storage, "has_room", lambda size: room)
+    split = load(root).train
+    assert isinstance(split.inputs, storage.OnDisk if room else folders.Files)
+    for got, wanted in zip(read(split, seed=3), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+
+
+def test_ten_times_the_files_is_ten_times_the_work_in_the_same_memory(folder, load, monkeypatch):
+    monkeypatch.setattr(storage, "MEMORY_LIMIT", 2**20)
+    monkeypatch.setattr(storage, "_CHUNK", 2**19)
+    decoded, read = [], images.read
+    monkeypatch.setattr(images, "read", lambda file, form: decoded.append(1) or read(file, form))
+    peaks = []
+    for count in (20, 200):
+        root = folder(TWO, count=count, root=str(count))
+        decoded.clear()
+        tracemalloc.start()
+        data = load(root, image_size=128)
+        assert sum(len(labels) for _, labels in data.train.batches(8, seed=0)) == 1.8 * count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+        assert len(decoded) == 2 * count
+    assert peaks[1] < peaks[0] + 2**20  # The pixels grew by 17 MB.
+
+
+def test_large_photographs_are_kept_only_at_the_training_size(folder, load):
+    data = load(folder(TWO, count=1, size=(1500, 1000)), validation=0)
+    assert data.train.inputs.nbytes == 2 * 64 * 64 * 3
