@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_highway.analysis.watching import walk, watch
+from keras_highway.analysis.watching import trace, walk, watch
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.maxout import Maxout
@@ -47,8 +47,7 @@ def activation_statistics(model: keras.Model, x: Any) -> dict[str, ActivationSta
     """
     candidates = {path: layer for path, layer, _ in walk(model) if _is_hidden(layer, model)}
     ranks: dict[str, int] = {}
-    first = keras.tree.map_structure(lambda array: array[:1], x)
-    watch(model, first, candidates, lambda name, _, y: ranks.update({name: len(y.shape)}))
+    trace(model, x, candidates, lambda name, _, y: ranks.update({name: len(y.shape)}))
     tallies = {name: _Tally() for name, rank in ranks.items() if rank == 2}
     if tallies:
         hidden = {name: candidates[name] for name in tallies}

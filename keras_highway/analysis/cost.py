@@ -2,7 +2,6 @@
 
 import math
 import statistics
-
 from collections.abc import Callable
 from time import perf_counter
 
@@ -10,7 +9,7 @@ import keras
 import numpy as np
 
 from keras_highway import layers
-from keras_highway.analysis.watching import walk, watch
+from keras_highway.analysis.watching import trace, walk
 from keras_highway.errors import UserError
 from keras_highway.layers._common import Tensor, channel_axis
 from keras_highway.layers.preprocessing import Standardization
@@ -67,7 +66,7 @@ def multiply_adds(model: keras.Model, x: np.ndarray | None = None) -> int:
         kernels = [getattr(layer, name) for name in names if hasattr(layer, name)]
         counts.append(positions * sum(math.prod(kernel.shape) for kernel in kernels))
 
-    watch(model, random_inputs(model, 1) if x is None else x[:1], linear, count)
+    trace(model, random_inputs(model, 1) if x is None else x, linear, count)
     return sum(counts)
 
 

@@ -134,7 +134,9 @@ def gate_units(
 
 def histograms(layers: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     """A panel for each layer's (counts, edges)."""
-    figure, axes = panels(len(layers), columns=3 if len(layers) in (3, 5, 6) else 4, size=(2.9, 2.1))
+    figure, axes = panels(
+        len(layers), columns=3 if len(layers) in (3, 5, 6) else 4, size=(2.9, 2.1)
+    )
     for ax, (name, (counts, edges)) in zip(axes, layers.items(), strict=True):
         title(ax, plain(name))
         ax.stairs(counts, edges, fill=True, color=BLUE)

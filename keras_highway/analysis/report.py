@@ -85,7 +85,9 @@ def _read_history(path: Path | None) -> list[plots.Row]:
     rows: list[plots.Row] = []
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         for cells in csv.DictReader(file):
-            row = {key: value for key, cell in cells.items() if (value := _number(cell)) is not None}
+            row = {
+                key: value for key, cell in cells.items() if (value := _number(cell)) is not None
+            }
             if "epoch" in row:
                 rows.append({**row, "stage": cells.get("stage") or "fit"})
     return rows

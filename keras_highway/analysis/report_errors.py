@@ -27,11 +27,15 @@ def confusion(found: Survey, names: Sequence[str]) -> Html:
         return markup.join([tag("p", caption), _matrix(found, names, totals)])
 
     pairs = [(pair, n) for pair, n in found.confusion.most_common() if pair[0] != pair[1]]
-    confused = [(names[a], names[b], f"{n:,}", f"{n / totals[a]:.0%}") for (a, b), n in pairs[:_LISTED]]
+    confused = [
+        (names[a], names[b], f"{n:,}", f"{n / totals[a]:.0%}") for (a, b), n in pairs[:_LISTED]
+    ]
     recalls = sorted((found.confusion[label, label] / n, label) for label, n in totals.items())
     hardest = [(names[i], f"{totals[i]:,}", f"{recall:.1%}") for recall, i in recalls[:_LISTED]]
     tables = {
-        "Commonest confusions": markup.table(("Label", "Predicted", "Count", "Of label"), confused, 2),
+        "Commonest confusions": markup.table(
+            ("Label", "Predicted", "Count", "Of label"), confused, 2
+        ),
         "Hardest classes": markup.table(("Class", "Examples", "Recall"), hardest),
     }
     beside = (tag("div", tag("h3", heading), table) for heading, table in tables.items())

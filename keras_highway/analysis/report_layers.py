@@ -63,7 +63,9 @@ def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html |
     blocks = _spread([name for name, g in values.items() if g.ndim == 4], MAPPED_BLOCKS)
     if not blocks:
         return None
-    which = "each class" if len(found.exemplars) == len(names) else f"{len(found.exemplars)} classes"
+    which = (
+        "each class" if len(found.exemplars) == len(names) else f"{len(found.exemplars)} classes"
+    )
     caption = (
         f"G for the first image of {which}, from black (0) to white (1), "
         "in the units that vary most within an image."

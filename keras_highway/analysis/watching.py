@@ -4,6 +4,7 @@ A second functional model with more outputs would do that only for flat graphs. 
 works in nested and subclassed models too, and leaves nothing to trace or to keep.
 """
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -35,7 +36,26 @@ def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Ob
         raise UserError("there are no examples to run the model on; give at least one")
     positions = math.prod(sorted(shape)[1:])  # All axes but the channels', in either format.
     size = min(max(_POSITIONS // positions, 1), 1024)
+    with _watching(layers, see):
+        for start in range(0, examples, size):
+            model(_rows(x, slice(start, start + size)), training=False)
 
+
+def trace(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Observer) -> None:
+    """As `watch` on the first example of `x`, but nothing is computed: the tensors are shapes."""
+
+    # A model that is called on symbolic tensors skips its layers' `call`. An operation is traced.
+    class Call(keras.Operation):
+        def call(self, inputs: Any) -> Any:
+            return model(inputs, training=False)
+
+    symbols = keras.tree.map_structure(lambda a: keras.KerasTensor((1, *a.shape[1:]), a.dtype), x)
+    with _watching(layers, see):
+        Call()(symbols)
+
+
+@contextlib.contextmanager
+def _watching(layers: Mapping[str, keras.Layer], see: Observer) -> Iterator[None]:
     def watched(name: str, call: Callable[..., Tensor]) -> Callable[..., Tensor]:
         def both(*args: Any, **kwargs: Any) -> Tensor:
             result = call(*args, **kwargs)
@@ -49,8 +69,7 @@ def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Ob
     try:
         for name, layer in unique:
             vars(layer)["call"] = watched(name, layer.call)
-        for start in range(0, examples, size):
-            model(_rows(x, slice(start, start + size)), training=False)
+        yield
     finally:
         for _, layer in unique:
             vars(layer).pop("call", None)

@@ -1,0 +1,52 @@
+"""The most memory that this process has held, on the host and on a GPU."""
+
+import re
+import resource
+import sys
+from pathlib import Path
+
+import keras
+
+from keras_highway.training import hardware
+
+_MIB = 2**20
+
+
+def peaks() -> dict[str, float]:
+    """`memory_mib`, and `gpu_memory_mib` where the backend computes on a GPU."""
+    found = {"memory_mib": _host() / _MIB}
+    return found | {"gpu_memory_mib": _device() / _MIB} if hardware.gpu() else found
+
+
+def forget_device_peak() -> None:
+    """Compilers try out kernels with scratch space that the compiled step never needs."""
+    backend = hardware.gpu() and keras.backend.backend()
+    if backend == "tensorflow":
+        sys.modules["tensorflow"].config.experimental.reset_memory_stats("GPU:0")
+    elif backend == "torch":
+        sys.modules["torch"].cuda.reset_peak_memory_stats()
+
+
+def _host() -> int:
+    # On Linux, `ru_maxrss` starts from the peak of the process that started this one.
+    status = Path("/proc/self/status")
+    if found := re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else ""):
+        return 1024 * int(found[1])
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _device() -> int:
+    backend = keras.backend.backend()
+    library = sys.modules[backend]
+    if backend == "tensorflow":
+        return library.config.experimental.get_memory_info("GPU:0")["peak"]
+    if backend == "torch":
+        return library.cuda.max_memory_allocated()
+    # JAX cannot forget a peak, but XLA knows what a program takes beyond the arrays that are held.
+    device = library.local_devices()[0]
+    programs = (program.get_compiled_memory_stats() for program in device.client.live_executables())
+    working = (
+        p.temp_size_in_bytes + p.output_size_in_bytes - p.alias_size_in_bytes for p in programs
+    )
+    return device.memory_stats()["bytes_in_use"] + max(working)
