@@ -1,0 +1,111 @@
+"""The files of a search."""
+
+import contextlib
+import dataclasses
+import json
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from keras_highway import _files
+from keras_highway._text import csv_line
+from keras_highway.errors import UserError
+from keras_highway.tuning import plot
+from keras_highway.tuning.study import Study
+from keras_highway.tuning.trial import Trial
+
+SECONDS_BETWEEN_PLOTS = 60.0
+_OUTPUTS = (
+    "trials.csv",
+    "best.toml",
+    "best.keras",
+    "search.png",
+    "trials",
+    "oracle.json",
+    ".cache",
+)
+
+
+def winner(trials: list[Trial]) -> Trial | None:
+    """The best score; among equals the lowest validation loss, and then the earliest trial."""
+    completed = (trial for trial in trials if trial.status == "completed")
+    return min(completed, key=lambda t: (-(t.score or 0), t.val_loss, t.trial), default=None)
+
+
+class SearchFolder:
+    """Each worker writes its own trials. Only the process that holds the oracle publishes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.oracle = path / "oracle.json"
+        self.cache = path / ".cache"
+        self._study = path / "search.json"
+        self._published: Trial | None = None
+        self._plotted = time.monotonic()
+
+    @contextlib.contextmanager
+    def claimed(self, study: Study) -> Iterator[None]:
+        """Takes the folder for `study`, unless it holds another search or files of the same names."""
+        with _files.claiming(self.path):
+            if self._study.exists():
+                self.require(study)
+            elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
+                raise UserError(f"{self.path} already holds {taken[0]}; choose another --out")
+            shutil.rmtree(self.cache / "tuner", ignore_errors=True)
+            _files.write_text(self._study, study.to_json())
+            yield
+            shutil.rmtree(self.cache, ignore_errors=True)
+
+    def study(self) -> Study:
+        if not self._study.exists():
+            raise UserError(f"{self.path} holds no search; give a worker the chief's own --out")
+        return Study.from_json(self._study.read_text("utf-8"))
+
+    def require(self, study: Study) -> None:
+        if changes := self.study().differences(study):
+            raise UserError(
+                f"{self.path} holds another search, whose {', and whose '.join(changes[:3])}; "
+                "repeat its command to resume it, or choose another --out"
+            )
+
+    def run(self, number: int) -> Path:
+        """A trial's run folder."""
+        return self.path / "trials" / f"{number:03}"
+
+    def record(self, trial: Trial) -> None:
+        """From now on the trial is finished, whether or not the oracle hears of it."""
+        (run := self.run(trial.trial)).mkdir(parents=True, exist_ok=True)
+        _files.write_text(run / "trial.json", json.dumps(dataclasses.asdict(trial)) + "\n")
+
+    def trial(self, number: int) -> Trial | None:
+        path = self.run(number) / "trial.json"
+        return Trial(**json.loads(path.read_text("utf-8"))) if path.exists() else None
+
+    def trials(self) -> list[Trial]:
+        """Those that are finished, in the order in which they began."""
+        paths = self.path.glob("trials/*/trial.json")
+        found = (Trial(**json.loads(path.read_text("utf-8"))) for path in paths)
+        return sorted(found, key=lambda trial: trial.trial)
+
+    def publish(self, study: Study, final: bool = False) -> None:
+        """Brings the results up to date, and deletes the weights of every trial but the best."""
+        if not (trials := self.trials()):
+            return
+        rows = [trial.row() for trial in trials]
+        lines = [rows[0], *(row.values() for row in rows)]
+        _files.write_text(self.path / "trials.csv", "".join(map(csv_line, lines)))
+        best = winner(trials)
+        if best and best != self._published:
+            for source, name in (("model.keras", "best.keras"), ("recipe.toml", "best.toml")):
+                with _files.replacing(self.path / name) as temporary:
+                    shutil.copyfile(self.run(best.trial) / source, temporary)
+            self._published = best
+        for trial in trials:
+            (self.run(trial.trial) / "checkpoint.npz").unlink(missing_ok=True)
+            if trial is not best:
+                (self.run(trial.trial) / "model.keras").unlink(missing_ok=True)
+        if best and (final or time.monotonic() - self._plotted > SECONDS_BETWEEN_PLOTS):
+            with _files.replacing(self.path / "search.png") as temporary:
+                plot.overview(study, trials, best).savefig(temporary)
+            self._plotted = time.monotonic()

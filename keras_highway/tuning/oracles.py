@@ -1,0 +1,85 @@
+"""KerasTuner's four oracles, made to survive a kill at any moment."""
+
+import itertools
+import json
+import sys
+from typing import Any
+
+import keras_tuner
+from keras_tuner import oracles
+from keras_tuner.engine.trial import Trial, TrialStatus
+
+from keras_highway import _files
+from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.study import Study
+
+
+class _Durable(keras_tuner.Oracle):
+    """Keeps its whole state in one file. A stock oracle rewrites several, each in place."""
+
+    study: Study
+    folder: SearchFolder
+
+    def save(self) -> None:
+        trials = [trial.get_state() for trial in self.trials.values()]
+        _files.write_text(self.folder.oracle, json.dumps({**self.get_state(), "trials": trials}))
+
+    def reload(self) -> None:
+        state = json.loads(self.folder.oracle.read_text("utf-8"))
+        self.trials = {trial["trial_id"]: Trial.from_state(trial) for trial in state["trials"]}
+        # A trial is saved as ended while it is still listed as ongoing, and not by the same save.
+        unfinished = [key for key in self.trials if key not in state["end_order"]]
+        self.set_state(state | {"ongoing_trials": {}, "retry_queue": unfinished[::-1]})
+
+    @keras_tuner.synchronized
+    def end_trial(self, trial: Trial) -> None:
+        super().end_trial(trial)
+        self.folder.publish(self.study)
+
+
+class _Random(_Durable, oracles.RandomSearchOracle):
+    pass
+
+
+class _Grid(_Durable, oracles.GridSearchOracle):
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        """The same points in the same order. The stock walk loses its place when it is reloaded,
+        and keeps all workers but one waiting."""
+        space = {hp.name: hp.values for hp in self.get_space().space}
+        point = next(itertools.islice(itertools.product(*space.values()), int(trial_id), None))
+        return {"status": TrialStatus.RUNNING, "values": dict(zip(space, point, strict=True))}
+
+
+class _Bayesian(_Durable, oracles.BayesianOptimizationOracle):
+    num_initial_points: int | None
+
+    def populate_space(self, trial_id: str) -> dict[str, Any]:
+        """A random new point takes the place of one that has been tried."""
+        answer = super().populate_space(trial_id)
+        proposed = self.get_space()
+        proposed.values = answer["values"] or {}
+        tried = [self.study.ask(trial.hyperparameters) for trial in self.trials.values()]
+        if answer["values"] and self.study.ask(proposed) in tried:
+            usual, self.num_initial_points = self.num_initial_points, sys.maxsize
+            answer = super().populate_space(trial_id)
+            self.num_initial_points = usual
+        return answer
+
+
+class _Hyperband(_Durable, oracles.HyperbandOracle):
+    pass
+
+
+def create(study: Study, folder: SearchFolder) -> keras_tuner.Oracle:
+    """The study's oracle, before its first trial."""
+    study.ask(space := keras_tuner.HyperParameters())
+    name = study.options.oracle
+    kinds = {"random": _Random, "grid": _Grid, "bayesian": _Bayesian, "hyperband": _Hyperband}
+    oracle = kinds[name](
+        objective=keras_tuner.Objective("score", "max"),
+        hyperparameters=space,
+        seed=study.recipe.seed * 10_000 + 1,  # Each draw takes the next seed, and 0 means none.
+        **({"max_epochs": study.recipe.epochs} if name == "hyperband" else {}),
+    )
+    oracle.study, oracle.folder, oracle.max_trials, oracle.verbose = study, folder, study.trials, 0
+    return oracle

@@ -1,0 +1,160 @@
+"""What a search varies: the values that each setting may take."""
+
+import dataclasses
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import keras_tuner
+import numpy as np
+
+from keras_highway import _settings
+from keras_highway._text import note
+from keras_highway.data.options import SourceOptions
+from keras_highway.errors import UserError
+from keras_highway.training.recipe import Recipe
+from keras_highway.zoo import architectures, registry
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+GRID_POINTS = 4
+_SHARED = ("model", "data", "test_data", "weights", *_settings.names(SourceOptions))
+"""Settings that decide how the data is read, which happens once."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+
+    def ask(self, hp: keras_tuner.HyperParameters, name: str) -> Any:
+        # KerasTuner takes choices of one type only, and turns booleans into numbers.
+        plain = {type(value) for value in self.values} in ({int}, {float}, {str})
+        values = {value if plain else str(value): value for value in self.values}
+        answer = hp.Choice(name, list(values))
+        return values.get(answer, answer)
+
+    def spelled(self) -> Any:
+        return list(self.values)
+
+
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """Both ends are included. The values are whole numbers if the ends are."""
+
+    min: float
+    max: float
+    log: bool = False
+
+    def ask(self, hp: keras_tuner.HyperParameters, name: str) -> Any:
+        kind = hp.Int if isinstance(self.min, int) else hp.Float
+        return kind(name, self.min, self.max, sampling="log" if self.log else "linear")
+
+    def rounded(self, value: float) -> float:
+        short = round(value) if isinstance(self.min, int) else float(f"{value:.4g}")
+        return min(max(short, self.min), self.max)
+
+    def grid(self) -> Choice:
+        points = (np.geomspace if self.log else np.linspace)(self.min, self.max, GRID_POINTS)
+        return Choice(tuple(dict.fromkeys(map(self.rounded, points.tolist()))))
+
+    def spelled(self) -> Any:
+        return dataclasses.asdict(self)
+
+
+Space = dict[str, Choice | Range]
+
+
+def read(source: Source) -> dict[str, Any]:
+    """The entries of a space file, or of a mapping like one, under their bare keys."""
+    if not isinstance(source, Mapping):
+        if not Path(source).is_file():
+            raise UserError(f"the space {source} does not exist; check its path")
+        try:
+            source = tomllib.loads(Path(source).read_text("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise UserError(f"{source} is not valid UTF-8 TOML: {error}") from error
+    entries: dict[str, Any] = {}
+    for key, value in source.items():
+        nested = key in ("architecture", "source") and isinstance(value, Mapping)
+        entries |= value if nested else {key.rpartition(".")[2]: value}
+    return entries
+
+
+def varies(entry: Any) -> bool:
+    """Whether an entry is a list or a range, and not one fixed value."""
+    return isinstance(entry, list | tuple | Mapping)
+
+
+def default(recipe: Recipe) -> dict[str, Any]:
+    """The entries of a model's default space, which lies around the recipe's own values."""
+    net = registry.entry(recipe.model).configured(recipe.architecture)
+    entries: dict[str, Any] = {}
+    # Widths are lists, so that trials meet the same one again and can share pre-trained layers.
+    if isinstance(net, architectures.ZLin):
+        entries["bottleneck"] = _multiples(net.bottleneck, 0.25, 0.5, 1, 2)
+    if isinstance(net, architectures.Dense):
+        entries["units"] = _multiples(net.units, 0.25, 0.5, 1)
+    if isinstance(net, architectures.Gates) and getattr(net, "block", "") in ("hwcc", "hwgc"):
+        entries["n"] = {"min": 0.05, "max": 1.0, "log": True}
+    if isinstance(net, architectures.Highway):
+        blocks = (step for step in net.layout if isinstance(step, architectures.Gated))
+        if filters := max(block.compression or 0 for block in blocks):
+            entries["compression"] = _multiples(filters * net.width, 0.25, 0.5, 1, 2)
+    low, high = (float(f"{recipe.learning_rate * factor:.2g}") for factor in (0.2, 5))
+    return entries | {"learning_rate": {"min": low, "max": high, "log": True}}
+
+
+def parse(entries: Mapping[str, Any], recipe: Recipe) -> Space:
+    """`entries`, checked against the settings that `recipe` takes."""
+    for key in entries.keys() & _SHARED:
+        raise UserError(f"all trials share one {key}; take it out of the space, and use --set")
+    return {
+        key: (_range if isinstance(entry, Mapping) else _choice)(key, entry, recipe)
+        for key, entry in entries.items()
+    }
+
+
+def _multiples(width: float, *factors: float) -> list[int]:
+    return [max(round(width * factor), 1) for factor in factors]
+
+
+def _checked(key: str, value: Any, recipe: Recipe) -> Any:
+    """`value` in the setting's own type."""
+    checked = recipe.updated({key: value})
+    value = checked.architecture[key] if key in checked.architecture else getattr(checked, key)
+    return _settings.NONE if value is None else value
+
+
+def _choice(key: str, entry: Any, recipe: Recipe) -> Choice:
+    if not entry or any(map(varies, entry)):
+        raise UserError(f"the space's {key} is {entry!r}; give a list of one or more plain values")
+    values, errors = [], []
+    for value in entry:
+        try:
+            values.append(_checked(key, value, recipe))
+        except UserError as error:
+            values.append(value if isinstance(value, int | float) else str(value))
+            errors.append(error)
+    if len(errors) == len(entry):
+        raise errors[0]
+    for refusal in errors:
+        note(f"some trials will fail: {refusal}")
+    return Choice(tuple(dict.fromkeys(values)))
+
+
+def _range(key: str, entry: Mapping[str, Any], recipe: Recipe) -> Range:
+    log = entry.get("log", False)
+    if entry.keys() - {"log"} != {"min", "max"} or not isinstance(log, bool):
+        raise UserError(
+            f"the space's {key} is {dict(entry)!r}; write a range as "
+            "{ min = 0.1, max = 1, log = true }, or a choice as [0.1, 0.5]"
+        )
+    low, high = (_checked(key, entry[end], recipe) for end in ("min", "max"))
+    if {type(low), type(high)} not in ({int}, {float}):
+        raise UserError(f"the space's {key} does not run between numbers; give a list of values")
+    if low >= high:
+        raise UserError(f"the space's {key} runs from {low} to {high}; put its min below its max")
+    if log and low <= 0:
+        raise UserError(f"the space's {key} has a log scale; put its min above 0")
+    return Range(low, high, log)

@@ -1,0 +1,129 @@
+"""A study: everything that decides which trials a search runs."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import keras_tuner
+
+from keras_highway import _settings
+from keras_highway._settings import Count, Positive
+from keras_highway.data.dataset import Dataset
+from keras_highway.errors import UserError
+from keras_highway.training import cookbook
+from keras_highway.training.plan import plan
+from keras_highway.training.recipe import Recipe, without_format
+from keras_highway.tuning import space as spaces
+from keras_highway.tuning.space import Choice, Range, Space
+
+FORMAT = 1
+DEFAULT_TRIALS = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The keys of a space file that steer the search itself."""
+
+    oracle: Literal["random", "grid", "bayesian", "hyperband"] = "random"
+    trials: Count | None = None
+    max_parameters: Positive | None = None
+    max_latency: Positive | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    recipe: Recipe
+    """Of every trial, but for the settings in `space`."""
+    space: Space
+    options: Options
+    fingerprint: str
+    """Of the data."""
+
+    @property
+    def trials(self) -> int | None:
+        """The most trials to run. Hyperband's schedule ends by itself."""
+        if self.options.oracle == "grid":
+            points = math.prod(len(d.values) for d in self.space.values() if isinstance(d, Choice))
+            return min(self.options.trials or points, points)
+        return self.options.trials or (
+            None if self.options.oracle == "hyperband" else DEFAULT_TRIALS
+        )
+
+    def ask(self, hp: keras_tuner.HyperParameters) -> dict[str, Any]:
+        """The settings that `hp` stands for. An empty `hp` learns the space from this."""
+        settings = {}
+        for key, dimension in self.space.items():
+            value = dimension.ask(hp, key)
+            settings[key] = dimension.rounded(value) if isinstance(dimension, Range) else value
+        return settings | ({"epochs": hp["tuner/epochs"]} if "tuner/epochs" in hp else {})
+
+    def to_json(self) -> str:
+        values = dataclasses.asdict(self) | {"space": self._spelled()}
+        return json.dumps({"format": FORMAT, **values}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str) -> "Study":
+        values = without_format(json.loads(text), "search.json")
+        space: Space = {
+            key: Range(**entry) if isinstance(entry, dict) else Choice(tuple(entry))
+            for key, entry in values["space"].items()
+        }
+        recipe = Recipe().updated(values["recipe"])
+        return cls(recipe, space, Options(**values["options"]), values["fingerprint"])
+
+    def differences(self, new: "Study") -> list[str]:
+        """Why `new` cannot go on from this study. It may ask for another number of trials."""
+        changes = self.recipe.differences(new.recipe)
+        if self.fingerprint != new.fingerprint:
+            changes.insert(0, "data has changed")
+        before, after = (s._spelled() | vars(s.options) | {"trials": None} for s in (self, new))
+        return changes + [
+            f"{key} is {before.get(key, 'not searched')}, not {after.get(key, 'left out')}"
+            for key in before | after
+            if before.get(key) != after.get(key)
+        ]
+
+    def _spelled(self) -> dict[str, Any]:
+        return {key: dimension.spelled() for key, dimension in self.space.items()}
+
+
+def prepare(
+    model: str | None,
+    data: Any,
+    recipe: str | os.PathLike[str] | None,
+    space: spaces.Source | None,
+    settings: Mapping[str, Any],
+) -> tuple[Study, Dataset]:
+    """Each key comes from `settings`, else from the space, else from the recipe."""
+    if not isinstance(model, str | None):
+        raise UserError("search takes a zoo model's name; tune your own model with keras_tuner")
+    entries = {} if space is None else spaces.read(space)
+    given = cookbook.merged(settings)
+    pinned = {key.rpartition(".")[2] for key in given}
+    own = _settings.names(Options)
+    options = _settings.updated(Options(), {k: v for k, v in (entries | given).items() if k in own})
+    varied = {k: v for k, v in entries.items() if spaces.varies(v) and k not in own}
+    fixed = {k: v for k, v in entries.items() if k not in varied}
+    fixed = {k: v for k, v in cookbook.merged(fixed, given).items() if k not in own}
+    model, data = model or fixed.get("model"), fixed.get("data") if data is None else data
+    complete, dataset = plan(model, data, recipe, fixed.get("test_data"), fixed)
+    if not dataset.validation:
+        raise UserError("trials are scored on validation data; leave out validation=0")
+
+    varied = varied or {k: v for k, v in spaces.default(complete).items() if k not in entries}
+    parsed = spaces.parse({k: v for k, v in varied.items() if k not in pinned}, complete)
+    if not parsed:
+        raise UserError(f"nothing is left to search; leave one of {', '.join(varied)} unset")
+    if options.oracle == "grid":
+        parsed = {key: d.grid() if isinstance(d, Range) else d for key, d in parsed.items()}
+    if options.oracle == "hyperband" and ("epochs" in parsed or not complete.epochs):
+        raise UserError("hyperband chooses each trial's epochs; give it one limit with --epochs")
+    # No trial can be scored on a test split that it never gets.
+    return Study(complete, parsed, options, dataset.fingerprint), without_test(dataset)
+
+
+def without_test(data: Dataset) -> Dataset:
+    return dataclasses.replace(data, test=None)

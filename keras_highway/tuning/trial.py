@@ -1,0 +1,110 @@
+"""One trial: a run of the training path, with its score and its costs."""
+
+import dataclasses
+import gc
+import json
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import keras
+
+from keras_highway.analysis import cost
+from keras_highway.data.dataset import Dataset
+from keras_highway.errors import UserError
+from keras_highway.training import building, runner
+from keras_highway.training.cache import StageCache
+from keras_highway.training.session import Diverged
+from keras_highway.tuning.study import Study
+from keras_highway.zoo import stored
+
+LATENCY_SECONDS = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """A row of trials.csv."""
+
+    trial: int
+    settings: dict[str, Any]
+    status: Literal["completed", "failed", "skipped"]
+    score: float | None = None
+    val_loss: float | None = None
+    parameters: int | None = None
+    multiply_adds: int | None = None
+    latency_ms: float | None = None
+    seconds: float | None = None
+    message: str = ""
+
+    def row(self) -> dict[str, Any]:
+        first = {"trial": self.trial, "status": self.status, "score": self.score}
+        return first | self.settings | {k: v for k, v in vars(self).items() if k != "settings"}
+
+
+def run(
+    number: int, settings: dict[str, Any], study: Study, data: Dataset, out: Path, cache: StageCache
+) -> Trial:
+    """Trains in the run folder `out`, or resumes there. A trial's own fault is not raised."""
+    try:
+        return Trial(number, settings, **_outcome(settings, study, data, out, cache))
+    except OSError:  # A full disk would fail every trial, and they must be run again.
+        raise
+    except Diverged:
+        message = "the loss became NaN or infinite"
+    except UserError as error:
+        message = str(error)
+    except Exception as error:
+        message = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+    finally:
+        _release()
+    return Trial(number, settings, "failed", message=message)
+
+
+def _outcome(
+    settings: dict[str, Any], study: Study, data: Dataset, out: Path, cache: StageCache
+) -> dict[str, Any]:
+    recipe, options = study.recipe.updated(settings), study.options
+    costs = {}
+    if options.max_parameters or options.max_latency:
+        costs = _costs(building.fresh(recipe, data, cache, data.fingerprint))
+        for key, cap in (
+            ("parameters", options.max_parameters),
+            ("latency_ms", options.max_latency),
+        ):
+            if cap and costs[key] > cap:
+                message = f"{key} is {costs[key]:,}, over the cap of {cap:,.10g}"
+                return {"status": "skipped", "message": message, **costs}
+    if (out / "metrics.json").exists():  # The search was killed just after this run finished.
+        model, metrics = stored.load(out), json.loads((out / "metrics.json").read_text())
+    else:
+        result = runner.run(recipe, data, out, cache=cache)
+        model, metrics = result.model, result.metrics
+    if not math.isfinite(metrics["validation_loss"]):
+        raise Diverged
+    return {
+        "status": "completed",
+        "score": metrics["validation_accuracy"],
+        "val_loss": metrics["validation_loss"],
+        "seconds": metrics["seconds"],
+        **(costs or _costs(model)),
+    }
+
+
+def _costs(model: keras.Model) -> dict[str, Any]:
+    return {
+        "parameters": cost.parameters(model),
+        "multiply_adds": cost.multiply_adds(model),
+        "latency_ms": round(cost.latency(model, seconds=LATENCY_SECONDS), 3),
+    }
+
+
+def _release() -> None:
+    """Frees the last model, and the code that the backend compiled for it."""
+    policy = keras.config.dtype_policy()
+    keras.backend.clear_session(free_memory=False)
+    keras.config.set_dtype_policy(policy)
+    if keras.backend.backend() == "jax":
+        import jax
+
+        jax.clear_caches()
+    gc.collect()

@@ -1,0 +1,121 @@
+"""KerasTuner's chief and workers as processes of this machine, on loopback."""
+
+import dataclasses
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from keras_tuner.engine.trial import Trial as Asked
+
+from keras_highway._text import note
+from keras_highway.errors import UserError
+from keras_highway.training.plan import plan
+from keras_highway.tuning import tuner
+from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.study import Study, without_test
+from keras_highway.tuning.trial import Trial
+
+LOOPBACK = "127.0.0.1"
+CHIEF = "chief"
+
+
+def supervise(study: Study, folder: SearchFolder, count: int) -> None:
+    """Runs the search on `count` workers. However this ends, they end too."""
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    environments = {
+        name: _environment(name, index, count, port)
+        for index, name in enumerate([*(f"worker{i}" for i in range(count)), CHIEF])
+    }
+    processes: dict[str, subprocess.Popen[bytes]] = {}
+    try:
+        for name, environment in environments.items():
+            processes[name] = _start(folder, environment)
+        # The chief lingers after the last worker, and a worker that starts late waits for a chief
+        # that has gone, so either's end is the search's.
+        while processes[CHIEF].poll() != 0:
+            statuses = {name: process.poll() for name, process in processes.items()}
+            if all(status == 0 for name, status in statuses.items() if name != CHIEF):
+                break
+            for name, status in statuses.items():
+                if status:
+                    _fail_its_trial(study, folder, name, status)
+                    _stop(processes[name])
+                    processes[name] = _start(folder, environments[name])
+            time.sleep(0.1)
+    finally:
+        for process in processes.values():
+            _stop(process)
+
+
+def serve() -> None:
+    """The main function of each process that `supervise` starts."""
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    folder = SearchFolder(Path(sys.argv[1]))
+    try:
+        study, data = folder.study(), None
+        if tuner.role() == "worker":
+            recipe = study.recipe
+            _, data = plan(recipe.model, recipe.data, None, recipe.test_data, vars(recipe))
+            study, data = (
+                dataclasses.replace(study, fingerprint=data.fingerprint),
+                without_test(data),
+            )
+        tuner.work(study, folder, data)
+    except (UserError, OSError) as error:
+        note(f"{os.environ[tuner.ID]}: {error}")
+        sys.exit(2)
+
+
+def _exit_with_parent() -> None:
+    """The parent holds the other end of stdin, which closes even if it is killed."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+def _environment(name: str, index: int, count: int, port: int) -> dict[str, str]:
+    threads = str(max((os.cpu_count() or 1) // count, 1))
+    environment = {
+        "OMP_NUM_THREADS": threads,
+        "TF_NUM_INTRAOP_THREADS": threads,
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(sys.path),
+        "no_grpc_proxy": LOOPBACK,
+        tuner.ID: name,
+        tuner.HOST: LOOPBACK,
+        tuner.PORT: str(port),
+    }
+    if gpus := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        environment["CUDA_VISIBLE_DEVICES"] = gpus.split(",")[index % len(gpus.split(","))]
+    return environment
+
+
+def _start(folder: SearchFolder, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", str(folder.path)]
+    # In a session of its own, so that Ctrl-C reaches the parent alone.
+    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.kill()
+    process.communicate()
+
+
+def _fail_its_trial(study: Study, folder: SearchFolder, name: str, status: int) -> None:
+    """Blames a killed worker's trial, which may have used up the memory. Any other end is fatal."""
+    state = json.loads(folder.oracle.read_text("utf-8")) if folder.oracle.exists() else {}
+    number = state.get("ongoing_trials", {}).get(name)
+    if status > 0 or number is None or folder.trial(int(number)):
+        raise UserError(f"{name} ended with status {status}; run the search again to resume it")
+    asked = Asked.from_state(state["trials"][int(number)])
+    message = f"its worker was ended by {signal.Signals(-status).name}"
+    folder.record(Trial(int(number), study.ask(asked.hyperparameters), "failed", message=message))
+    note(f"trial {int(number)} failed: {message}")
