@@ -41,6 +41,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow leaves oneDNN off on CPUs without the newest instructions, where it still pays.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     try:
         arguments = _parser().parse_args(argv)
         arguments.run(arguments)

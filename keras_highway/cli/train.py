@@ -7,7 +7,6 @@ import argparse
 
 from keras_highway.cli import _options
 
-
 _FLAGS = "model data out recipe epochs batch_size seed weights target test_data".split()  # noqa: SIM905
 
 

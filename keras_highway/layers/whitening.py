@@ -95,7 +95,10 @@ class PCAWhitening(keras.layers.Layer):
             name="mean", shape=(features,), initializer="zeros", trainable=False
         )
         self.kernel = self.add_weight(
-            name="kernel", shape=(features, self.components), initializer="identity", trainable=False
+            name="kernel",
+            shape=(features, self.components),
+            initializer="identity",
+            trainable=False,
         )
 
     @property

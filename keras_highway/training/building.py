@@ -82,12 +82,18 @@ def adapt(model: keras.Model, split: Split) -> None:
 def checked(model: keras.Model, data: Dataset) -> keras.Model:
     """A user's own model, if it fits the data, with a softmax after it if it ends in logits."""
     if not model.built or len(getattr(model, "inputs", None) or ()) != 1 or len(model.outputs) != 1:
-        raise UserError("train takes a functional or Sequential model with one Input and one output")
+        raise UserError(
+            "train takes a functional or Sequential model with one Input and one output"
+        )
     takes, gives = tuple(model.inputs[0].shape[1:]), tuple(model.outputs[0].shape[1:])
-    if len(takes) != len(data.shape) or any(a not in (None, b) for a, b in zip(takes, data.shape, strict=True)):
+    if len(takes) != len(data.shape) or any(
+        a not in (None, b) for a, b in zip(takes, data.shape, strict=True)
+    ):
         raise UserError(f"the model takes {takes}, not {data.shape}; set its input_shape")
     if gives != (len(data.class_names),):
-        raise UserError(f"the model gives {gives} for {len(data.class_names)} classes; set its classes")
+        raise UserError(
+            f"the model gives {gives} for {len(data.class_names)} classes; set its classes"
+        )
     if data.columns and not stored.columns(model):
         raise UserError("a model for a table is built from its columns; pass a zoo model's name")
     ends = [layer.get_config() for layer in model.layers[-2:]]

@@ -70,7 +70,9 @@ class Checkpoint:
                 for group in _GROUPS:
                     state[group] = [file[key] for key in file.files if key.startswith(f"{group}/")]
         except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-            raise UserError("checkpoint.npz is damaged; delete it to start the run again") from error
+            raise UserError(
+                "checkpoint.npz is damaged; delete it to start the run again"
+            ) from error
         if state.pop("format") != FORMAT:
             raise UserError("checkpoint.npz is from a newer release; upgrade keras_highway")
         return cls(**{**state, "position": Position(**state["position"])})

@@ -53,7 +53,9 @@ class Cluster:
         import tensorflow as tf
 
         parts = [array, *[np.zeros_like(array)] * (self.local_replicas - 1)]
-        spread = self.strategy.run(tf.identity, (self.per_replica([tf.constant(p) for p in parts]),))
+        spread = self.strategy.run(
+            tf.identity, (self.per_replica([tf.constant(p) for p in parts]),)
+        )
         return self.strategy.reduce("SUM", spread, axis=None).numpy()
 
     def from_chief(self, content: bytes) -> bytes:

@@ -17,7 +17,16 @@ from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.recipe import Recipe
 
 Rows = Sequence[Mapping[str, Any]]
-_COLUMNS = ("stage", "epoch", "loss", "accuracy", "val_loss", "val_accuracy", "learning_rate", "seconds")
+_COLUMNS = (
+    "stage",
+    "epoch",
+    "loss",
+    "accuracy",
+    "val_loss",
+    "val_accuracy",
+    "learning_rate",
+    "seconds",
+)
 _OUTPUTS = ("model.keras", "history.csv", "curves.png", "checkpoint.npz", "logs")
 
 

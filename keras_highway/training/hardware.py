@@ -55,4 +55,8 @@ def policy(precision: str) -> str:
 
 def describe() -> str:
     device = gpu()
-    return device[0] if device else f"{_cpu('model name') or platform.machine()}, {os.cpu_count()} cores"
+    return (
+        device[0]
+        if device
+        else f"{_cpu('model name') or platform.machine()}, {os.cpu_count()} cores"
+    )

@@ -15,6 +15,7 @@ from keras_highway.training.objectives import TINY
 class Inference:
     def __init__(self, model: keras.Model) -> None:
         self._forward = steppers.for_backend().inference(model)
+        self._size = 0
         outputs = (keras.tree.flatten(layer.output) for layer in model.layers)
         widest = max(math.prod(side or 32 for side in t.shape[1:]) for ts in outputs for t in ts)
         values = 2**26 if hardware.gpu() else 2**22
@@ -22,7 +23,7 @@ class Inference:
 
     def outputs(self, split: Split, cluster: Cluster | None = None) -> Iterator[Batch]:
         """The model's outputs with their labels: all of them, or this worker's share."""
-        size = min(self._batch_size, len(split))
+        self._size = size = self._size or min(self._batch_size, len(split))
         for index, (x, y) in enumerate(split.batches(size)):
             if cluster is None or index % cluster.workers == cluster.worker:
                 padded = x if len(x) == size else np.resize(x, (size, *x.shape[1:]))

@@ -105,5 +105,7 @@ def _seeded(stepper: Stepper, values: list[np.ndarray], seed: int, stage: str) -
     """`values`, with each random layer's state made from the run's seed."""
     states = (i for i, variable in enumerate(stepper.variables) if variable.name == SEED_STATE)
     for number, index in enumerate(states):
-        values[index] = np.array([feed.derived_seed(seed, stage, "noise", number), 0], values[index].dtype)
+        values[index] = np.array(
+            [feed.derived_seed(seed, stage, "noise", number), 0], values[index].dtype
+        )
     return values

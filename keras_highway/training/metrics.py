@@ -29,7 +29,9 @@ def collect(session: Session, data: Dataset) -> dict[str, Any]:
         "seed": recipe.seed,
         "split": {name: len(split or ()) for name, split in splits.items()},
         "augmentation": {
-            name: value for name in ("flip", "shift", "rotate", "erase") if (value := getattr(recipe, name))
+            name: value
+            for name in ("flip", "shift", "rotate", "erase")
+            if (value := getattr(recipe, name))
         },
         "epochs": sum(row["stage"] == STAGE for row in session.state.history),
         "pretrain_epochs": recipe.pretrain_epochs,

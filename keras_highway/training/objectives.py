@@ -112,7 +112,11 @@ class Autoencoder(Objective):
         return loss, ops.zeros_like(loss)
 
     def penalty(self) -> Tensor:
-        return self.recipe.bottleneck_penalty * squared_norm([self.layer.kernel]) if self.linear else 0.0
+        return (
+            self.recipe.bottleneck_penalty * squared_norm([self.layer.kernel])
+            if self.linear
+            else 0.0
+        )
 
     def _drop(self, x: Tensor, rate: float) -> Tensor:
         """Dropout that is not rescaled, as in the authors' code."""

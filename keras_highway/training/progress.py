@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 
-
 class Progress:
     """One line an epoch, and a running one that is redrawn on a terminal and rare in a log."""
 
@@ -45,4 +44,8 @@ class Progress:
 
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+    return (
+        f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        if minutes >= 60
+        else f"{minutes}:{seconds:02}"
+    )

@@ -76,7 +76,8 @@ def run(
             note(
                 f"training {session.model.name} ({session.model.count_params():,} weights) on "
                 f"{len(data.train):,} examples: {hardware.describe()}, {session.policy}"
-                + f", {cluster.replicas} replicas" * (cluster.replicas > 1)
+                + f", {cluster.replicas} replicas"
+                * (cluster.replicas > 1)
             )
 
         if recipe.pretrain_epochs:
@@ -113,7 +114,9 @@ def _resume(
         return Checkpoint(data.fingerprint)
     state = Checkpoint.from_bytes(content)
     if state.fingerprint != data.fingerprint:
-        raise UserError("the data has changed since this run began; restore it or choose another --out")
+        raise UserError(
+            "the data has changed since this run began; restore it or choose another --out"
+        )
     if cluster.is_chief:
         note(f"resuming after {len(state.history)} epochs and {state.position.step} steps")
     return state

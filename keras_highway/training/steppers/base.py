@@ -58,7 +58,7 @@ class Stepper(abc.ABC):
     @staticmethod
     @abc.abstractmethod
     def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        """`model` as a compiled function of one batch, which follows changes to its weights."""
+        """`model` compiled for one shape of batch. It follows changes to the weights."""
 
     def sync(self) -> None:  # noqa: B027
         """Brings `variables` up to date. They may be unusable between `run` and this."""
@@ -67,6 +67,12 @@ class Stepper(abc.ABC):
         """Sets `variables`."""
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
+
+    def padded(self, chunk: Chunk) -> Chunk:
+        """`chunk` at full length, since another shape would compile again. Padding is skipped."""
+        if not (missing := self.steps_a_call - len(chunk.y)):
+            return chunk
+        return Chunk(*(np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for a in chunk))
 
     def loss(self, resident: Tensor, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         """One replica's share of what to differentiate, and the two sums that `run` returns."""

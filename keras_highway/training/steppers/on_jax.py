@@ -25,12 +25,7 @@ class BackendStepper(Stepper):
     def run(self, chunk: Chunk) -> np.ndarray:
         if self._state is None:
             self._state = tuple([variable.value for variable in group] for group in self._groups)
-        count = len(chunk.y)
-        # A short chunk is padded, and the padding skipped, since another shape would compile again.
-        padded = chunk
-        if missing := self.steps_a_call - count:
-            padded = Chunk(*(np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for a in chunk))
-        self._state, sums = self._run(self._state, self.resident, count, padded)
+        self._state, sums = self._run(self._state, self.resident, len(chunk.y), self.padded(chunk))
         return np.asarray(sums)
 
     def sync(self) -> None:

@@ -11,28 +11,43 @@ from keras_highway.training import hardware
 from keras_highway.training.steppers.base import SEED_STATE, Chunk, Stepper
 
 
+def _traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[..., np.ndarray]:
+    """`function` as a graph, traced for the shapes of its first call.
+
+    A `tf.function` would warn of retracing when later stages and runs make their own.
+    """
+    graph = None
+
+    def call(*arguments: Tensor) -> np.ndarray:
+        nonlocal graph
+        tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        if graph is None:
+            compiled = tf.function(function, jit_compile=xla, autograph=False)
+            graph = compiled.get_concrete_function(*tensors)
+        return graph(*tensors).numpy()
+
+    return call
+
+
 class BackendStepper(Stepper):
     def prepare(self) -> None:
         # XLA is far slower than oneDNN on a CPU. On a GPU it compiles the whole step, or all but
         # the update where that has to wait for other replicas.
-        xla = hardware.gpu() is not None
-        if self.cluster.strategy:
-            self._gradients = tf.function(self._differentiate, jit_compile=True) if xla else self._differentiate
-            self._run = tf.function(self._distributed_step, autograph=False)
-        else:
-            self._gradients = self._differentiate
-            self._one_step = tf.function(self._step, jit_compile=xla, autograph=False)
-            steps = self._steps if self.steps_a_call > 1 else self._first_step
-            self._run = tf.function(steps, reduce_retracing=True, autograph=False)
+        self._gradients, self._one_step = self._differentiate, self._step
+        if hardware.gpu() and self.cluster.strategy:
+            self._gradients = tf.function(self._differentiate, jit_compile=True, autograph=False)
+        elif hardware.gpu():
+            self._one_step = tf.function(self._step, jit_compile=True, autograph=False)
+        self._run = _traced(self._distributed_step if self.cluster.strategy else self._steps)
 
     def run(self, chunk: Chunk) -> np.ndarray:
         if not self.cluster.strategy:
-            return self._run(self.resident, *chunk).numpy()
+            return self._run(self.resident, np.array(len(chunk.y), "int32"), *self.padded(chunk))
         sums = np.zeros(2)
         for batch in zip(*chunk, strict=True):
             parts = (np.array_split(array, self.cluster.local_replicas) for array in batch)
             spread = [self.cluster.per_replica([tf.constant(p) for p in part]) for part in parts]
-            sums += self._run(*spread).numpy()
+            sums += self._run(*spread)
         return sums
 
     def start_from(self, values: list[np.ndarray]) -> None:
@@ -51,11 +66,10 @@ class BackendStepper(Stepper):
 
     @staticmethod
     def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        @tf.function(jit_compile=hardware.gpu() is not None, autograph=False)
         def forward(x: Tensor) -> Tensor:
             return tf.cast(model(tf.cast(x, tf.float32), training=False), tf.float32)
 
-        return lambda x: forward(x).numpy()
+        return _traced(forward, xla=hardware.gpu() is not None)
 
     def _differentiate(self, resident: Tensor, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         with tf.GradientTape() as tape:
@@ -67,15 +81,14 @@ class BackendStepper(Stepper):
         self.optimizer.apply_gradients(zip(gradients, self.objective.trainable, strict=True))
         return sums
 
-    def _first_step(self, resident: Tensor, *chunk: Tensor) -> Tensor:
-        return self._one_step(resident, *(array[0] for array in chunk))
-
-    def _steps(self, resident: Tensor, *chunk: Tensor) -> Tensor:
+    def _steps(self, resident: Tensor, count: Tensor, *chunk: Tensor) -> Tensor:
         def body(i: Tensor, sums: Tensor) -> tuple[Tensor, Tensor]:
             return i + 1, sums + self._one_step(resident, *(array[i] for array in chunk))
 
-        count = tf.shape(chunk[0])[0]
-        return tf.while_loop(lambda i, _: i < count, body, (0, tf.zeros(2)), parallel_iterations=1)[1]
+        start = (0, tf.zeros(2))
+        if self.steps_a_call == 1:
+            return body(*start)[1]
+        return tf.while_loop(lambda i, _: i < count, body, start, parallel_iterations=1)[1]
 
     def _distributed_step(self, *batch: Tensor) -> Tensor:
         sums = self.cluster.strategy.run(self._step, (None, *batch))
