@@ -1,8 +1,10 @@
 """Exports for inference: folded, verified, and only then published under a version number.
 
 >>> version = export("hwcc19:cifar10", "saved_models/hwcc19_cifar10")
+>>> configure("saved_models")
 """
 
 from keras_highway.serving.job import export
+from keras_highway.serving.repository import configure
 
-__all__ = ["export"]
+__all__ = ["configure", "export"]

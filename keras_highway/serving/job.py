@@ -16,11 +16,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_highway import __version__, _settings
+from keras_highway import __version__
 from keras_highway._text import note
 from keras_highway.data import sources
 from keras_highway.data.dataset import Split
-from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError, unknown
 from keras_highway.serving import publish, runners, signatures, verify
 from keras_highway.serving.network import Network
@@ -31,7 +30,11 @@ PRECISIONS = {
     "onnx": ("float32", "int8"),
     "litert": ("float32", "int8"),
 }
-_PACKAGES = {"savedmodel": (), "onnx": ("onnx", "onnxruntime", "tf2onnx"), "litert": ("ai-edge-litert",)}
+_PACKAGES = {
+    "savedmodel": (),
+    "onnx": ("onnx", "onnxruntime", "tf2onnx"),
+    "litert": ("ai-edge-litert",),
+}
 _CALIBRATION_BATCHES = 16
 _VALUES_IN_A_BATCH = 32 * 32 * 32 * 3
 
@@ -61,14 +64,14 @@ def export(
     >>> export("hwcc19:fashion_mnist", "exports/fashion", "onnx", "int8", data="sample")
     """
     base = Path(out)
-    _check(base, format, precision, data)
-    options = _settings.updated(SourceOptions(), source_options, "data option")
+    _check(base, format, precision, data, source_options)
     writer = _writer(format)
     network = Network(stored.load(model))
+    options = sources.options_for(network.model, source_options) if data is not None else None
     record = _record(model, network, format, precision)
     size = _batch_size(network)
     calibration: list[np.ndarray] = []
-    if precision == "int8":
+    if options is not None:
         calibration = _calibration(network, sources.load_for(network.model, data, options, "train"))
         test = sources.load_for(network.model, data, options, "test")
         record["calibration_examples"] = sum(map(len, calibration))
@@ -83,6 +86,7 @@ def export(
         record["verified"] = verify.compare(network, staged, precision)
         _write_record(staged, record)
         if calibration:
+            note(f"Scoring it and the Keras model on {len(test)} examples")
             record["accuracy"] = verify.accuracy(network, staged, test, size)
             _write_record(staged, record)
         version = publish.publish(staged, base)
@@ -90,7 +94,15 @@ def export(
     return version
 
 
-def _check(base: Path, format: str, precision: str, data: Any) -> None:
+def digest(model: keras.Model) -> str:
+    """The SHA-256 of the model's weights."""
+    hashed = hashlib.sha256()
+    for weight in model.weights:
+        hashed.update(weight.numpy().tobytes())
+    return hashed.hexdigest()
+
+
+def _check(base: Path, format: str, precision: str, data: Any, options: dict[str, Any]) -> None:
     if format not in PRECISIONS:
         raise unknown("format", format, PRECISIONS)
     if precision not in PRECISIONS[format]:
@@ -101,11 +113,13 @@ def _check(base: Path, format: str, precision: str, data: Any) -> None:
         raise UserError("int8 is calibrated on examples; give the training data with --data")
     if precision != "int8" and data is not None:
         raise UserError("only int8 needs data; add --precision int8, or leave out --data")
+    if options and data is None:
+        raise UserError(f"{min(options)} is for reading --data, which is not given; leave it out")
     if base.exists() and not base.is_dir():
         raise UserError(f"{base} is a file; give a folder for the versions with --out")
     if runners.format_of(base):
         raise UserError(f"{base} is itself a version; give the folder above it with --out")
-    if format != "savedmodel" and "savedmodel" in map(runners.format_of, publish.versions(base)):
+    if format != "savedmodel" and publish.holds_saved_models(base):
         raise UserError(
             f"{base} holds SavedModels, and TF Serving would fail on a version in {format}; "
             "choose another --out"
@@ -148,9 +162,6 @@ def _calibration(network: Network, examples: Split) -> list[np.ndarray]:
 def _record(
     source: stored.ModelSource, network: Network, format: str, precision: str
 ) -> dict[str, Any]:
-    digest = hashlib.sha256()
-    for weight in network.model.weights:
-        digest.update(weight.numpy().tobytes())
     inputs = {
         name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}
         for name, spec in network.inputs.items()
@@ -158,16 +169,21 @@ def _record(
     for column in network.columns:
         if column.categories is not None:
             inputs[column.name]["categories"] = column.categories
-    libraries = {"keras_highway": __version__, "keras": keras.__version__, "tensorflow": tf.__version__}
+    libraries = {
+        "keras_highway": __version__,
+        "keras": keras.__version__,
+        "tensorflow": tf.__version__,
+    }
     return {
         "source": source.name if isinstance(source, keras.Model) else os.fspath(source),
-        "weights_sha256": digest.hexdigest(),
+        "weights_sha256": digest(network.model),
         "created": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "format": format,
         "precision": precision,
         "inputs": inputs,
         "class_names": network.class_names,
-        "libraries": libraries | {name: importlib.metadata.version(name) for name in _PACKAGES[format]},
+        "libraries": libraries
+        | {name: importlib.metadata.version(name) for name in _PACKAGES[format]},
     }
 
 

@@ -1,6 +1,7 @@
 """Writes `model.tflite`, in float32 or int8."""
 
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,11 @@ def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarra
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = feeds
     # The debugger is the converter's one public way of leaving chosen operations in float32.
-    debugger = tf.lite.experimental.QuantizationDebugger(converter=converter, debug_dataset=feeds)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\s*Warning: tf.lite.Interpreter")  # Its own use of it.
+        debugger = tf.lite.experimental.QuantizationDebugger(
+            converter=converter, debug_dataset=feeds
+        )
     (graph, *_) = flatbuffer_utils.convert_bytearray_to_object(debugger.calibrated_model).subgraphs
     names = (graph.tensors[index].name.decode() for op in graph.operators for index in op.outputs)
     debugger.options.denylisted_nodes = [name for name in names if EXACT in name]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import layers as stock
 from keras import tree
@@ -19,6 +20,7 @@ from keras_highway.layers._common import Shape, Tensor, channel_axis
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.metadata import Metadata
+from keras_highway.layers.preprocessing import Standardization
 from keras_highway.layers.zero_bias import threshold_linear
 from keras_highway.serving.graph import Activation, Affine, Call, Graph, Linear, Node, Pool
 
@@ -110,6 +112,13 @@ def _dense(layer: Any, _: Shape, x: Node) -> Node:
 def _zero_bias(layer: Any, _: Shape, x: Node) -> Node:
     z = Linear([x], _array(layer.kernel))
     return Call([z], functools.partial(threshold_linear, threshold=layer.threshold))
+
+
+def _standardization(layer: Any, shape: Shape, x: Node) -> Node:
+    # Runtimes are slow to broadcast three numbers, so the statistics span a whole row of pixels.
+    row = (shape[2] or 1, 1) if len(shape) == 4 and layer.axis == -1 else 1
+    mean, scale = (np.tile(_array(weight), row) for weight in (layer.mean, layer.scale))
+    return Call([x], lambda x: (tf.cast(x, tf.float32) - mean) * scale, exact=True)
 
 
 def _whitening(layer: Any, _: Shape, x: Node) -> Node:
@@ -211,7 +220,9 @@ _RULES: dict[type, Rule] = {
     **_for(_batch_norm, stock.BatchNormalization, FusedBatchNormalization),
     **_for(_block, layers.HWCCBlock, layers.HWGCBlock, layers.HighwayBlock),
     **_for(_pool, stock.MaxPooling2D, stock.AveragePooling2D),
-    **_for(lambda layer, _, *xs: Call([*xs], lambda *v: layer.call(v)), stock.Add, stock.Concatenate),
+    **_for(
+        lambda layer, _, *xs: Call([*xs], lambda *v: layer.call(v)), stock.Add, stock.Concatenate
+    ),
     **_for(
         lambda layer, _, x: Call([x], layer.call),
         Maxout,
@@ -224,4 +235,5 @@ _RULES: dict[type, Rule] = {
     stock.Activation: lambda layer, _, x: _activated(x, layer.activation),
     layers.ZeroBiasReLU: _zero_bias,
     layers.PCAWhitening: _whitening,
+    Standardization: _standardization,
 }

@@ -18,6 +18,10 @@ def versions(base: Path) -> list[Path]:
     return sorted(found, key=lambda path: int(path.name))
 
 
+def holds_saved_models(base: Path) -> bool:
+    return any((version / "saved_model.pb").exists() for version in versions(base))
+
+
 @contextlib.contextmanager
 def staging(base: Path) -> Iterator[Path]:
     """Yields an empty folder to write a version in. Unless it is published, it is removed.

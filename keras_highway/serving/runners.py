@@ -34,7 +34,9 @@ def load_runner(
     if (folder / RECORD).exists():
         inputs = json.loads((folder / RECORD).read_text(encoding="utf-8"))["inputs"]
     else:
-        inputs = {name: {"dtype": "float32"} for name in arguments["signatures"][runtimes.DEFAULT][0]}
+        inputs = {
+            name: {"dtype": "float32"} for name in arguments["signatures"][runtimes.DEFAULT][0]
+        }
     categories = {name: about.get("categories") for name, about in inputs.items()}
     by_column = any(words is not None for words in categories.values())
     if len(inputs) > 1 and not by_column:
@@ -71,7 +73,12 @@ def locate(folder: Path, threads: int | None = None) -> tuple[str, dict[str, Any
         for name, s in read_saved_model(folder).meta_graphs[0].signature_def.items()
         if not name.startswith("__")
     }
-    return kind, {"path": str(folder), "signatures": signatures, "config": config.SerializeToString()}
+    return kind, {
+        "path": str(folder),
+        "signatures": signatures,
+        "config": config.SerializeToString(),
+        "library": str(runtimes.find_library()),
+    }
 
 
 def read_saved_model(folder: Path) -> Any:

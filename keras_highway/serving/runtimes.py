@@ -17,8 +17,6 @@ from typing import Any
 
 import numpy as np
 
-LIBRARIES = "KERAS_HIGHWAY_TF_LIBRARIES"
-"""Names a folder that holds another TensorFlow's `libtensorflow_cc`, to verify with."""
 DEFAULT = "serving_default"
 
 Arrays = Mapping[str, np.ndarray]
@@ -63,12 +61,17 @@ _C_API: dict[str, tuple[Any, ...]] = {  # The result's type, then the arguments'
 }
 
 
-def _tensorflow() -> ctypes.CDLL:
-    spec = importlib.util.find_spec("tensorflow")
-    assert spec is not None and spec.origin is not None
-    folder = Path(os.environ.get(LIBRARIES) or Path(spec.origin).parent)
-    path = min(folder.glob("libtensorflow_cc.*"), default=folder / "libtensorflow_cc.so.2")
-    library = ctypes.CDLL(str(path))
+def find_library(folder: str | None = None) -> Path | None:
+    """The C++ library in `folder`, which is a `tensorflow` package: by default, the installed one."""
+    if folder is None:
+        spec = importlib.util.find_spec("tensorflow")
+        assert spec is not None and spec.origin is not None
+        folder = os.path.dirname(spec.origin)
+    return min(Path(folder).glob("libtensorflow_cc.*"), default=None)
+
+
+def _tensorflow(path: str) -> ctypes.CDLL:
+    library = ctypes.CDLL(path)
     for name, (result, *arguments) in _C_API.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments
@@ -78,8 +81,8 @@ def _tensorflow() -> ctypes.CDLL:
 class SavedModel:
     """A session from the loader that TF Serving calls. `config` is a serialised `ConfigProto`."""
 
-    def __init__(self, path: str, signatures: Signatures, config: bytes) -> None:
-        tf = self._tf = _tensorflow()
+    def __init__(self, path: str, signatures: Signatures, config: bytes, library: str) -> None:
+        tf = self._tf = _tensorflow(library)
         self.version = f"tensorflow {tf.TF_Version().decode()}"
         self._status, self._graph = tf.TF_NewStatus(), tf.TF_NewGraph()
         weakref.finalize(self, tf.TF_DeleteGraph, self._graph)

@@ -78,7 +78,7 @@ def requests(
 def read_warm_up(folder: Path) -> list[tuple[str, Request]]:
     """The signature and the inputs of each request that the server will replay."""
     calls = []
-    for record in tf.compat.v1.io.tf_record_iterator(str(folder / WARM_UP)):
+    for record in tf.data.TFRecordDataset(str(folder / WARM_UP)).as_numpy_iterator():
         request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
         calls.append((request.model_spec.signature_name, inputs))

@@ -22,7 +22,9 @@ def _codes(words: Tensor, categories: Sequence[str]) -> Tensor:
     return tf.reduce_sum(tf.cast(found, tf.float32) * codes, axis=1)
 
 
-def split(categories: Mapping[str, Sequence[str] | None], rows: np.ndarray) -> dict[str, np.ndarray]:
+def split(
+    categories: Mapping[str, Sequence[str] | None], rows: np.ndarray
+) -> dict[str, np.ndarray]:
     """The inverse of `join`. `categories` has each column's name, and None if it holds numbers."""
     return {
         name: np.ascontiguousarray(values, "float32")

@@ -19,6 +19,8 @@ TOLERANCES = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
 """The largest difference from a probability of Keras's that each precision may show."""
 MOST_ACCURACY_LOST = 0.05
 """Rounding to int8 can tip single examples over, so it is judged by its accuracy instead."""
+LIBRARIES = "KERAS_HIGHWAY_TF_LIBRARIES"
+"""Names the `tensorflow` folder of another release, such as a server's, to verify with."""
 _BATCHES = (slice(0, 1), slice(1, 4))
 
 
@@ -54,17 +56,19 @@ def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
 def accuracy(network: Network, folder: Path, examples: Split, batch_size: int) -> dict[str, Any]:
     """The accuracy of the Keras model and of its int8 export, which must not be far below."""
     run = runners.load_runner(folder)
-    right = np.zeros(2, int)
+    right, same = np.zeros(2, int), 0
     for inputs, labels in examples.batches(batch_size):
         batch = network.in_layout(inputs)
-        right += [(p.argmax(1) == labels).sum() for p in (network.expected([batch]), run(batch))]
+        answers = np.argmax([network.expected([batch]), run(batch)], axis=2)
+        right += (answers == labels).sum(axis=1)
+        same += int((answers[0] == answers[1]).sum())
     before, after = (right / len(examples)).tolist()
     if right[0] - right[1] > 2 + MOST_ACCURACY_LOST * len(examples):  # A few may fall by chance.
         raise Unverified(
             f"int8 lowers the accuracy from {before:.1%} to {after:.1%}; give the data that the "
             "model was trained on, or use --precision float32"
         )
-    return {"examples": len(examples), "float32": before, "int8": after}
+    return {"examples": len(examples), "float32": before, "int8": after, "same_answers": same}
 
 
 def _run_apart(
@@ -75,6 +79,12 @@ def _run_apart(
         job = (kind, arguments, calls + (signatures.read_warm_up(folder) if warm_up else []))
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise Unverified(f"it cannot be read ({error}); check the disk, and try again") from error
+    if kind == "savedmodel" and (other := os.environ.get(LIBRARIES)):
+        if not (library := runtimes.find_library(other)):
+            raise UserError(
+                f"{other} has no libtensorflow_cc; set {LIBRARIES} to a folder that has"
+            )
+        arguments["library"] = str(library.absolute())
     done = subprocess.run(
         [sys.executable, "-P", runtimes.__file__],
         input=pickle.dumps(job),
@@ -85,7 +95,9 @@ def _run_apart(
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         cause = lines[-1][:300] if lines else f"exit status {done.returncode}"
-        raise Unverified(f"its runtime cannot run it ({cause}); try another --format or --precision")
+        raise Unverified(
+            f"its runtime cannot run it ({cause}); try another --format or --precision"
+        )
     return pickle.loads(done.stdout)
 
 

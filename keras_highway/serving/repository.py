@@ -1,0 +1,66 @@
+"""A folder of models as TF Serving reads it, through `models.config`."""
+
+import os
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from google.protobuf import text_format
+from tensorflow_serving.config import model_server_config_pb2
+
+from keras_highway import _files
+from keras_highway.errors import UserError
+from keras_highway.serving import publish
+
+CONFIG = "models.config"
+
+
+def configure(folder: str | os.PathLike[str], mount: str | os.PathLike[str] = "/models") -> Path:
+    """Lists the SavedModels under `folder` in its `models.config`, and returns that file.
+
+    Settings that the file has for a model, and models from other places, are kept. Models that are
+    gone from the folder are dropped, because the server would wait for them.
+
+    Args:
+        folder: Holds a folder of versions for each model, which is served under that folder's name.
+        mount: The absolute path at which the server sees `folder`.
+
+    >>> configure("saved_models", mount="/srv/models")
+    """
+    root, seen_at = Path(folder), PurePosixPath(mount)
+    if not seen_at.is_absolute():
+        raise UserError(f"the server needs absolute paths, but {seen_at} is not one; give one")
+    names = sorted(base.name for base in root.glob("*/") if publish.holds_saved_models(base))
+    if not names:
+        raise UserError(f"{root} holds no SavedModel; export one with --out {root / 'NAME'}")
+
+    before = read(root)
+    models = {
+        model.name: model
+        for model in read(root).model_config_list.config
+        if not _is_gone(root, seen_at, model)
+    }
+    for name in names:
+        new = model_server_config_pb2.ModelConfig(name=name, model_platform="tensorflow")
+        model = models.setdefault(name, new)
+        if model is new or PurePosixPath(model.base_path).name == name:
+            model.base_path = str(seen_at / name)
+    config = model_server_config_pb2.ModelServerConfig(
+        model_config_list={"config": list(models.values())}
+    )
+    if config != before:  # Writing it again would lose its comments.
+        _files.write_text(root / CONFIG, text_format.MessageToString(config))
+    return root / CONFIG
+
+
+def read(folder: Path) -> Any:
+    """The folder's `ModelServerConfig`, which is empty if it has no file."""
+    path, config = folder / CONFIG, model_server_config_pb2.ModelServerConfig()
+    try:
+        return text_format.Parse(path.read_text("utf-8-sig"), config) if path.exists() else config
+    except (text_format.ParseError, UnicodeError) as error:
+        raise UserError(f"{path} cannot be parsed ({error}); mend it or delete it") from error
+
+
+def _is_gone(root: Path, mount: PurePosixPath, model: Any) -> bool:
+    path = PurePosixPath(model.base_path)
+    return path.parent == mount and not publish.holds_saved_models(root / path.name)
