@@ -1,4 +1,4 @@
-"""Keras layers for gated highway networks and Z-Lin. They use `keras.ops`, so any backend runs them."""
+"""Keras layers for gated highway networks and Z-Lin. They run on any backend."""
 
 # Models from the zoo hold these too. They are imported so that Keras can load such models.
 from keras_highway.layers import batch_norm, maxout, metadata, table  # noqa: F401

@@ -13,7 +13,7 @@ MAX_BYTES = 2**30
 
 
 class StageCache:
-    """Arrays by key, in a folder that several processes may use. With no folder it holds nothing."""
+    """Arrays by key, in a folder that several processes may use. With none, it holds nothing."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder

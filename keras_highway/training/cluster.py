@@ -111,5 +111,5 @@ def _multi_worker_strategy() -> Any:
     except RuntimeError as error:
         raise UserError(
             "with TF_CONFIG set, TensorFlow must not run anything before training starts; "
-            "pass the model's name, or create a MultiWorkerMirroredStrategy first and train in its scope"
+            "pass the model's name, or train in the scope of your own strategy"
         ) from error

@@ -90,14 +90,15 @@ def _stepper(
 
     # Several steps a call hide Python's overhead. That matters only where a step is short, and
     # long calls would hold up progress and checkpoints.
-    most = 128
+    most = 1024
     if not hardware.gpu():
         convolves = any(len(variable.shape) > 2 for variable in objective.trainable)
         work = batch_size * sum(math.prod(variable.shape) for variable in objective.trainable)
-        most = 1 if convolves else min(most, 10**10 // work)
+        most = 1 if convolves else min(128, 10**10 // work)
     if resident is None:
         most = min(most, CHUNK_BYTES // next(iter(split.batches(batch_size)))[0].nbytes)
-    steps_a_call = max(min(most, len(split) // batch_size), 1)
+    steps = len(split) // batch_size
+    steps_a_call = math.ceil(steps / math.ceil(steps / max(most, 1)))
     return steppers.for_backend()(objective, optimizer, cluster, batch_size, steps_a_call, resident)
 
 

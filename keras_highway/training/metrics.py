@@ -16,7 +16,7 @@ from keras_highway.training.session import Session
 
 
 def collect(session: Session, data: Dataset) -> dict[str, Any]:
-    """Scores the finished float32 model. This is the only use that training makes of the test split."""
+    """Scores the finished float32 model. Training makes no other use of the test split."""
     recipe = session.recipe
     figures: dict[str, Any] = {"model": session.model.name}
     inference = Inference(session.model)

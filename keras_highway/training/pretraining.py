@@ -89,7 +89,7 @@ def pretrain_layers(session: Session, split: Split, cache: StageCache, key: obje
                 variable.assign(array)
         elif isinstance(layer, LinearBottleneck) and recipe.bottleneck_method == "pca":
             note(f"{stage}: principal components of its input")
-            _set_to_principal_axes(session.model, layer, split)
+            _set_to_principal_axes(session.model, layer, recipe, split)
         else:
             _train(session, stage, encoder, recipe, split, first=depth == 0)
         session.finish(stage)
@@ -115,17 +115,26 @@ def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer) -> Recipe:
         own,
         learning_rate=recipe.bottleneck_learning_rate,
         bottleneck_method=recipe.bottleneck_method,
+        bottleneck_whitening=recipe.bottleneck_whitening,
         bottleneck_penalty=recipe.bottleneck_penalty,
     )
 
 
-def _set_to_principal_axes(model: keras.Model, layer: LinearBottleneck, split: Split) -> None:
-    """The subspace that a linear autoencoder converges to, in closed form."""
-    _, _, axes = principal_axes(_inputs(model, layer, split))
-    kernel = np.zeros(layer.kernel.shape, "float32")
-    kept = min(axes.shape[1], layer.units)
-    kernel[:, :kept] = axes[:, :kept]
-    layer.kernel.assign(kernel)
+def _set_to_principal_axes(
+    model: keras.Model, layer: LinearBottleneck, recipe: Recipe, split: Split
+) -> None:
+    """What a linear autoencoder converges to, in closed form: the leading subspace, in any basis.
+
+    A random basis spreads the variance over the units, so that dropout can take any of them.
+    """
+    _, variances, axes = principal_axes(_inputs(model, layer, split))
+    variances, axes = variances[: layer.units], axes[:, : layer.units]
+    if len(variances):
+        relative = np.maximum(variances / variances.mean(), 1e-4)
+        axes = axes * relative ** (-recipe.bottleneck_whitening / 2)
+    random = np.random.default_rng(feed.derived_seed(recipe.seed, layer.name))
+    basis, _ = np.linalg.qr(random.standard_normal((layer.units, layer.units)))
+    layer.kernel.assign((axes @ basis[: len(variances)]).astype("float32"))
 
 
 def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:

@@ -55,6 +55,7 @@ class Recipe:
     pretrain_code_dropout: Rate = 0.5
     pretrain_start: Literal["examples", "random"] = "examples"
     bottleneck_method: Literal["pca", "autoencoder"] = "pca"
+    bottleneck_whitening: Annotated[float, Limit(lambda v: 0 <= v <= 1, "from 0 to 1")] = 0.0
     bottleneck_learning_rate: Positive = 1e-4
     bottleneck_penalty: NonNegative = 1e-3
     head_iterations: Whole = 100

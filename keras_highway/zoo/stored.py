@@ -21,7 +21,7 @@ ModelSource = keras.Model | str | os.PathLike[str]
 
 
 def load(source: ModelSource) -> keras.Model:
-    """The model in a `.keras` file or a run folder, or a pretrained one such as `hwcc19:cifar10`."""
+    """The model in a `.keras` file or a run folder, or a pretrained one like `hwcc19:cifar10`."""
     if isinstance(source, keras.Model):
         return source
     path = Path(source)
@@ -77,7 +77,7 @@ def labelled(
     crop: float | None = None,
     source_options: Mapping[str, Any] | None = None,
 ) -> keras.Model:
-    """`network`, sharing its layers, with this `Metadata` at its end in place of any that it had."""
+    """`network`, sharing its layers, ending in this `Metadata` in place of any that it had."""
     previous = find_layer(network, Metadata)
     output = previous.input if previous else network.outputs[0]
     output = Metadata(class_names, model, architecture, crop, source_options)(output)

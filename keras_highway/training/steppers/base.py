@@ -68,12 +68,6 @@ class Stepper(abc.ABC):
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
 
-    def padded(self, chunk: Chunk) -> Chunk:
-        """`chunk` at full length, since another shape would compile again. Padding is skipped."""
-        if not (missing := self.steps_a_call - len(chunk.y)):
-            return chunk
-        return Chunk(*(np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for a in chunk))
-
     def loss(self, resident: Tensor, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         """One replica's share of what to differentiate, and the two sums that `run` returns."""
         if resident is not None:

@@ -25,7 +25,7 @@ class BackendStepper(Stepper):
     def run(self, chunk: Chunk) -> np.ndarray:
         if self._state is None:
             self._state = tuple([variable.value for variable in group] for group in self._groups)
-        self._state, sums = self._run(self._state, self.resident, len(chunk.y), self.padded(chunk))
+        self._state, sums = self._run(self._state, self.resident, chunk)
         return np.asarray(sums)
 
     def sync(self) -> None:
@@ -57,12 +57,9 @@ class BackendStepper(Stepper):
         trainable, optimizer = self.optimizer.stateless_apply(state[2], gradients, state[0])
         return (trainable, others, optimizer), sums
 
-    def _steps(
-        self, state: State, resident: Tensor, count: Tensor, chunk: Chunk
-    ) -> tuple[State, Tensor]:
-        def body(i: Tensor, carried: tuple[State, Tensor]) -> tuple[State, Tensor]:
-            state, sums = self._step(carried[0], resident, [array[i] for array in chunk])
-            return state, carried[1] + sums
-
-        start = (state, jax.numpy.zeros(2))
-        return jax.lax.fori_loop(0, count, body, start) if self.steps_a_call > 1 else body(0, start)
+    def _steps(self, state: State, resident: Tensor, chunk: Chunk) -> tuple[State, Tensor]:
+        if len(chunk.y) == 1:  # On a CPU, XLA's convolutions are slower inside a loop.
+            return self._step(state, resident, [array[0] for array in chunk])
+        # A loop of unknown length would wait for the host in every step.
+        state, sums = jax.lax.scan(lambda s, b: self._step(s, resident, b), state, list(chunk))
+        return state, sums.sum(axis=0)

@@ -42,7 +42,10 @@ class BackendStepper(Stepper):
 
     def run(self, chunk: Chunk) -> np.ndarray:
         if not self.cluster.strategy:
-            return self._run(self.resident, np.array(len(chunk.y), "int32"), *self.padded(chunk))
+            count = len(chunk.y)
+            if missing := self.steps_a_call - count:  # The graph takes one shape, and skips these.
+                chunk = Chunk(*(np.pad(a, [(0, missing)] + [(0, 0)] * (a.ndim - 1)) for a in chunk))
+            return self._run(self.resident, np.array(count, "int32"), *chunk)
         sums = np.zeros(2)
         for batch in zip(*chunk, strict=True):
             parts = (np.array_split(array, self.cluster.local_replicas) for array in batch)
