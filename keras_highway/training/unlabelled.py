@@ -43,7 +43,7 @@ def _from_batches(model: keras.Model, batches: Iterable[Any], options: SourceOpt
         if x.dtype.kind == "f" and not np.isfinite(x).all():
             raise UserError("the examples hold NaN or infinity; replace or remove those values")
         x = arrays.examples(x[None] if x.shape == forms.example_shape(model) and rank else x, "x")
-        return arrays.conformed(x, forms.for_model(model, x.shape[1:], options), "x")
+        return arrays.in_form(x, forms.for_model(model, x.shape[1:], options), "x")
 
     return _split(storage.collect(map(prepared, batches)))
 
