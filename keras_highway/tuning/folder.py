@@ -16,15 +16,7 @@ from keras_highway.tuning.study import Study
 from keras_highway.tuning.trial import Trial
 
 SECONDS_BETWEEN_PLOTS = 60.0
-_OUTPUTS = (
-    "trials.csv",
-    "best.toml",
-    "best.keras",
-    "search.png",
-    "trials",
-    "oracle.json",
-    ".cache",
-)
+_OUTPUTS = ("trials.csv", "best.toml", "best.keras", "search.png", "trials", "oracle.json")
 
 
 def winner(trials: list[Trial]) -> Trial | None:
@@ -39,20 +31,19 @@ class SearchFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.oracle = path / "oracle.json"
-        self.cache = path / ".cache"
+        self.cache = path / ".search-cache"
         self._study = path / "search.json"
         self._published: Trial | None = None
         self._plotted = time.monotonic()
 
     @contextlib.contextmanager
     def claimed(self, study: Study) -> Iterator[None]:
-        """Takes the folder for `study`, unless it holds another search or files of the same names."""
+        """Takes the folder for `study`, unless that would overwrite anything else."""
         with _files.claiming(self.path):
             if self._study.exists():
                 self.require(study)
             elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
                 raise UserError(f"{self.path} already holds {taken[0]}; choose another --out")
-            shutil.rmtree(self.cache / "tuner", ignore_errors=True)
             _files.write_text(self._study, study.to_json())
             yield
             shutil.rmtree(self.cache, ignore_errors=True)
@@ -60,7 +51,10 @@ class SearchFolder:
     def study(self) -> Study:
         if not self._study.exists():
             raise UserError(f"{self.path} holds no search; give a worker the chief's own --out")
-        return Study.from_json(self._study.read_text("utf-8"))
+        try:
+            return Study.from_json(self._study.read_text("utf-8"))
+        except (json.JSONDecodeError, LookupError, TypeError, AttributeError) as error:
+            raise UserError(f"{self._study} is not a search's own; choose another --out") from error
 
     def require(self, study: Study) -> None:
         if changes := self.study().differences(study):

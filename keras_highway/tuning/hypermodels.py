@@ -1,6 +1,7 @@
 """The zoo's two families as HyperModels, for a stock KerasTuner tuner."""
 
 import inspect
+import itertools
 from typing import Any
 
 import keras
@@ -55,25 +56,28 @@ class _HyperZoo(keras_tuner.HyperModel):
         model: keras.Model,
         x: Any,
         y: Any = None,
+        *args: Any,
         **kwargs: Any,
     ) -> Any:
-        """Fits the model's preprocessing to `x`, and then calls `model.fit`."""
-        labels = next(iter(x))[1] if y is None else y
-        if np.ndim(labels) == 2 and np.shape(labels)[1] > 1 and _is_sparse(model.loss):
+        """Fits the model's preprocessing to the training examples, and then calls `model.fit`."""
+        if y is None:
+            labels = next(iter(x))[1]
+            examples: Any = itertools.islice(x, kwargs.get("steps_per_epoch"))
+        else:
+            share = 1 - kwargs.get("validation_split", 0)
+            labels, examples = y, np.asarray(x)[: int(len(x) * share)]
+        sparse = isinstance(model.loss, keras.losses.SparseCategoricalCrossentropy)
+        if sparse and len(shape := np.shape(labels)) == 2 and shape[1] > 1:
             self._compile(model, model.optimizer, one_hot=True)
         if not kwargs.get("initial_epoch"):  # Hyperband goes on from an earlier trial's weights.
-            pretrain(model, x, epochs=self.pretrain_epochs)
-        return model.fit(x, y, **kwargs)
+            pretrain(model, examples, epochs=self.pretrain_epochs)
+        return model.fit(x, y, *args, **kwargs)
 
     def _compile(self, model: keras.Model, optimizer: keras.Optimizer, one_hot: bool) -> None:
         losses = keras.losses
         loss = losses.CategoricalCrossentropy if one_hot else losses.SparseCategoricalCrossentropy
         logits = self.fixed.get("classifier_activation", "softmax") is None
         model.compile(optimizer, loss(from_logits=logits), metrics=["accuracy"])
-
-
-def _is_sparse(loss: Any) -> bool:
-    return isinstance(loss, keras.losses.SparseCategoricalCrossentropy)
 
 
 class HyperHighway(_HyperZoo):

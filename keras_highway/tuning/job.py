@@ -60,7 +60,8 @@ def search(
         raise UserError(f"workers must be 1 or more, not {workers!r}")
     if workers > 1 and role != "alone":
         raise UserError(f"--workers starts a chief of its own; unset {tuner.HOST}, or leave it out")
-    if workers > 1 and not isinstance(data, str | os.PathLike | None):
+    named = (isinstance(x, str | os.PathLike | None) for x in (data, settings.get("test_data")))
+    if workers > 1 and not all(named):
         raise UserError(
             "workers read the data themselves; save it, as .npz or CSV, and give its path"
         )
@@ -90,5 +91,9 @@ def search(
             f"no trial completed (trial 0: {trials[0].message}); see {folder.path / 'trials.csv'}, "
             "and search again with other settings and another --out"
         )
+    if study.options.oracle == "hyperband" and role != "worker":
+        longest = max(trial.settings["epochs"] for trial in trials)
+        if longest < study.recipe.epochs:
+            note(f"hyperband stopped at {longest} epochs; it needs more trials or a larger space")
     rows = [trial.row() for trial in trials]
     return Search(rows, best.row(), best.settings) if best else Search(rows, {}, {})

@@ -27,7 +27,7 @@ class _Durable(keras_tuner.Oracle):
     def reload(self) -> None:
         state = json.loads(self.folder.oracle.read_text("utf-8"))
         self.trials = {trial["trial_id"]: Trial.from_state(trial) for trial in state["trials"]}
-        # A trial is saved as ended while it is still listed as ongoing, and not by the same save.
+        # Not the saved list of ongoing trials, which still has the one that ended last.
         unfinished = [key for key in self.trials if key not in state["end_order"]]
         self.set_state(state | {"ongoing_trials": {}, "retry_queue": unfinished[::-1]})
 

@@ -33,7 +33,7 @@ def describe(settings: Mapping[str, Any]) -> str:
 
 
 def work(study: Study, folder: SearchFolder, data: Dataset | None) -> None:
-    """Runs trials until the oracle has no more. The chief only hands them out, and needs no data."""
+    """Runs trials until the oracle has no more. The chief hands them out, and needs no data."""
     oracle = oracles.create(study, folder)
     if role() != "worker" and folder.oracle.exists():
         oracle.reload()

@@ -62,7 +62,7 @@ def serve() -> None:
         study, data = folder.study(), None
         if tuner.role() == "worker":
             recipe = study.recipe
-            _, data = plan(recipe.model, recipe.data, None, recipe.test_data, vars(recipe))
+            _, data = plan(recipe.model, recipe.data, None, recipe.test_data or None, vars(recipe))
             study, data = (
                 dataclasses.replace(study, fingerprint=data.fingerprint),
                 without_test(data),
