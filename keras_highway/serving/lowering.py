@@ -173,7 +173,7 @@ def _projection(layer: Any, gate: Any, shape: Shape, x: Node, sign: int = 1) -> 
 
 
 def _gate(gate: Any, shape: Shape, x: Node) -> tuple[Node, Node]:
-    """`1 - G**m` and `G**n`. With `u = -z`, `1 - G` is `sigmoid(u)` and `-log G` is `softplus(u)`."""
+    """`1 - G**m` and `G**n`. With `u = -z`: `1 - G = sigmoid(u)`, and `-log G = softplus(u)`."""
     u = _projection(gate, gate, shape, x, sign=-1)
     if gate.n == gate.m == 1:
         transform = Call([u], tf.sigmoid, exact=True)

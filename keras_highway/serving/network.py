@@ -148,8 +148,8 @@ def _check(model: keras.Model) -> None:
     shapes = [tuple(output.shape) for output in model.outputs]
     if len(shapes) != 1 or len(shapes[0]) != 2 or shapes[0][1] is None:
         raise UserError(
-            f"export takes a classifier with one output of shape (batch, classes), but {model.name} "
-            f"gives {', '.join(map(str, shapes))}; use Keras's model.export for other models"
+            f"export takes a classifier with one output of shape (batch, classes), but "
+            f"{model.name} gives {', '.join(map(str, shapes))}; use Keras's model.export"
         )
     if 4 * model.count_params() > MAX_BYTES:
         raise UserError(f"{model.name} has over 2 GB of weights; use Keras's model.export")

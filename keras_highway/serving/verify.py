@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
@@ -76,6 +77,8 @@ def _run_apart(
 ) -> tuple[str, list[runtimes.Arrays]]:
     try:
         kind, arguments = runners.locate(folder)
+        if kind == "savedmodel":  # Only Python's loader reads these, as they hold no weights.
+            tf.train.list_variables(str(folder / "variables/variables"))
         job = (kind, arguments, calls + (signatures.read_warm_up(folder) if warm_up else []))
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise Unverified(f"it cannot be read ({error}); check the disk, and try again") from error

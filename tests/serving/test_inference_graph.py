@@ -1,0 +1,123 @@
+"""Folding leaves every model's result as it was, and removes what it should."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers as stock
+
+from keras_highway import layers, serving, zoo
+from keras_highway.serving import runners
+from keras_highway.serving.fold import inference_graph
+from keras_highway.serving.graph import Affine, Linear
+from keras_highway.zoo import architectures, registry
+
+VARIANTS = [
+    ("hwcc19", {"n": 0.5, "m": 2.0, "batch_norm": False}),
+    ("hwcc19", {"n": 1.0, "input_shape": (29, 38, 1)}),
+    ("mlp", {"activation": "prelu", "block": "hwcc", "depth": 3}),
+    ("mlp", {"activation": "maxout", "block": "highway"}),
+    ("mlp", {"activation": "batch_norm", "block": "hwgc", "dropout": 0.3}),
+]
+
+
+def assert_same(model, x):
+    graph = inference_graph(model)
+    expected = model(x, training=False).numpy()
+    assert np.ptp(expected, axis=0).max() > 1e-2, "the examples must tell the weights apart"
+    np.testing.assert_allclose(graph.compute([tf.constant(x)]), expected, atol=1e-4)
+    return graph
+
+
+def kernels(graph):
+    return [node.kernel.shape for node in graph.nodes if isinstance(node, Linear)]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"), [(name, {}) for name in zoo.list_models()] + VARIANTS
+)
+def test_every_zoo_model_keeps_its_result(name, arguments, lifelike, pixels):
+    entry = registry.entry(name)
+    if isinstance(entry.architecture, architectures.Dense):
+        small = {"units": 32, "input_shape": (6, 6, 3)}
+        small |= {} if name == "mlp" else {"bottleneck": 8}
+    else:
+        side = 64 if entry.task is architectures.IMAGENET else 32
+        small = {"width": 0.125, "input_shape": (side, side, 3)}
+    model = zoo.create_model(name, classes=4, **small | arguments)
+    x = pixels(6, model.input_shape[1:])
+    graph = assert_same(lifelike(model, x), x)
+    if name not in ("resnet164", "densenet40"):  # These normalise before they convolve.
+        assert not any(isinstance(node, Affine) for node in graph.nodes)
+
+
+def test_channels_first(lifelike, pixels):
+    x = pixels(6).transpose(0, 3, 1, 2)
+    keras.config.set_image_data_format("channels_first")
+    try:
+        assert_same(lifelike(zoo.hwcc19(width=0.125), x), x)
+    finally:
+        keras.config.set_image_data_format("channels_last")
+
+
+def test_a_users_model_with_nesting_sharing_and_augmentation(lifelike, pixels, tmp_path):
+    images = keras.Input((14, 14, 3))
+    augment = [stock.RandomFlip(), stock.RandomRotation(0.1), stock.GaussianNoise(0.1)]
+    x = keras.Sequential([stock.Rescaling(1 / 255), *augment])(images)
+    x = stock.BatchNormalization()(stock.Conv2D(8, 3, 2)(x))
+    shared = stock.Conv2D(8, 3, padding="same", dilation_rate=2)
+    fx = stock.BatchNormalization(scale=False)(shared(x))
+    fx = stock.BatchNormalization(center=False)(shared(stock.LeakyReLU()(fx)))
+    x = layers.HWGCBlock(n=0.3, kernel_size=3)([x, stock.SpatialDropout2D(0.2)(fx)])
+    fx = stock.BatchNormalization()(stock.DepthwiseConv2D(3, padding="same", depth_multiplier=2)(x))
+    fx = stock.SeparableConv2D(8, 3, padding="same", activation="gelu")(fx)
+    transform, carry = layers.HighwayGate()(x)
+    x = stock.Conv2D(8, 1, groups=2)(fx * transform + x * carry)
+    x = stock.Add()([x, stock.BatchNormalization()(x)])  # Read twice, so it cannot be folded.
+    x = stock.Reshape((36, 8))(x)
+    x = layers.HWCCBlock(4)([x, stock.Conv1D(8, 3, padding="causal")(x)])
+    x = layers.ZeroBiasReLU(16, threshold=0.5)(stock.LayerNormalization()(stock.Flatten()(x)))
+    model = keras.Model(images, stock.Dense(3)(layers.LinearBottleneck(4)(x)))
+
+    x = pixels(6, (14, 14, 3))
+    graph = assert_same(lifelike(model, x), x)
+    assert sum(isinstance(node, Affine) for node in graph.nodes) == 1
+    version = serving.export(model, tmp_path)
+    expected = tf.nn.softmax(model(x, training=False))
+    np.testing.assert_allclose(runners.load_runner(version)(x), expected, atol=1e-4)
+    functions = runners.read_saved_model(version).meta_graphs[0].graph_def.library.function
+    kinds = {node.op for function in functions for node in function.node_def}
+    assert not [kind for kind in kinds if "Random" in kind or "Variable" in kind]
+
+
+@pytest.mark.parametrize(
+    ("widths", "between", "expected"),
+    [
+        ((40, 10, 3), None, [(40, 3)]),
+        ((40, 10, 40), None, [(40, 10), (10, 40)]),
+        ((40, 10, 3), layers.ContrastNormalization, [(40, 10), (10, 3)]),
+    ],
+)
+def test_a_bottleneck_is_merged_only_if_that_is_exact_and_cheaper(
+    widths, between, expected, lifelike
+):
+    stack = [keras.Input(widths[:1]), layers.LinearBottleneck(widths[1], use_bias=True)]
+    stack += [between() if between else stock.Dropout(0.5), stock.Dense(widths[2])]
+    x = np.random.default_rng(0).normal(size=(5, widths[0])).astype("float32")
+    assert kernels(assert_same(lifelike(keras.Sequential(stack), x), x)) == expected
+
+
+def test_convolutions_skip_what_no_pool_reads(hwcc):
+    graph = inference_graph(hwcc)
+    spec = tf.TensorSpec((1, 32, 32, 3))
+    traced = tf.function(lambda x: graph.compute([x])).get_concrete_function(spec)
+    pools = [op for op in traced.graph.get_operations() if op.type == "MaxPool"]
+    assert [op.inputs[0].shape[1] for op in pools] == [32, 15, 6]
+
+
+def test_shut_and_open_gates_stay_finite():
+    x = keras.Input((2,))
+    block = layers.HWGCBlock(n=0.1, m=2.0, max_norm=None)
+    model = keras.Model(x, block([x, stock.Dense(2)(x)]))
+    block.gate.set_weights([200 * np.eye(2), np.zeros(2)])
+    assert_same(model, np.array([[1, -1], [-1, 1], [0.01, -0.2]], "float32"))
