@@ -114,7 +114,7 @@ def searched(name: str, settings: Settings, out: Path, workers: int) -> Iterator
     space = FINDINGS / name / "space.toml"
     tuning.search(out=out / "search", space=space, workers=workers, **settings)
     for trial in read(out / "search" / "trials.csv"):
-        for row in read(out / "search" / "trials" / trial["trial"] / "history.csv"):
+        for row in read(out / "search" / "trials" / trial["trial"].zfill(3) / "history.csv"):
             yield {"series": "", "position": trial[name], "seed": trial["seed"], **row}
 
 
