@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import keras
 import numpy as np
@@ -17,7 +17,7 @@ from keras_highway.layers.table import Column, TableEncoder
 from keras_highway.zoo import pretrained, registry
 
 L = TypeVar("L", bound=keras.layers.Layer)
-ModelSource = keras.Model | str | os.PathLike[str]
+ModelSource: TypeAlias = keras.Model | str | os.PathLike[str]
 
 
 def load(source: ModelSource) -> keras.Model:
