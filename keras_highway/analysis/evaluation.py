@@ -42,7 +42,7 @@ def evaluate(model: stored.ModelSource, data: Any, **options: Any) -> dict[str, 
 def measure(model: keras.Model, split: Split) -> dict[str, Any]:
     """The figures of `evaluate`, for examples that are already in the model's terms."""
     names = stored.metadata(model).class_names
-    found = []
+    found: list[tuple[np.ndarray, ...]] = []
     for inputs, labels in split.batches(inference.batch_size(model)):
         if not found:
             forms.note_scale(model, inputs)

@@ -153,7 +153,7 @@ def from_tf_data(dataset: Any, name: str = "the tf.data.Dataset") -> ArrayPart:
         raise UserError(f"{name} must give pairs of tensors (x, y); use .map to make them")
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise UserError(f"{name} never ends; leave out .repeat()")
-    with _reading(name):
+    with reading(name):
         first = next(iter(dataset.take(1).as_numpy_iterator()), None)
     if first is None:
         raise UserError(f"{name} is empty; give one with examples")
@@ -179,12 +179,13 @@ def drain(batches: Any, name: str) -> tuple[Any, np.ndarray]:
             wide = x.dtype.kind in "iu" and x.dtype != np.uint8
             yield examples(x.astype("float32") if wide else x, name)
 
-    with _reading(name):
+    with reading(name):
         return storage.collect(chunks()), np.concatenate(found)
 
 
 @contextlib.contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
+    """Turns what a `tf.data` pipeline raises into one line."""
     import tensorflow as tf
 
     try:

@@ -67,7 +67,7 @@ def columns(model: keras.Model, table: object) -> tuple[Column, ...]:
     if (found := stored.columns(model)) is None:
         name = table if isinstance(table, str | os.PathLike) else "the data"
         raise UserError(
-            f"{name} is read as a table, but the model was not trained on one; give images or arrays"
+            f"{name} is read as a table, but the model was not trained on one; give images"
         )
     return found
 

@@ -5,6 +5,7 @@ In order: upright by EXIF, 16 bits to 8, transparency on white, grey or RGB, cro
 
 import collections
 import contextlib
+import math
 import os
 import struct
 from collections.abc import Iterable, Iterator
@@ -28,7 +29,7 @@ SUFFIXES = (
 
 _FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so it antialiases.
 _DRAFT_MARGIN = 8
-"""A JPEG is decoded at a smaller scale, which is faster, if that leaves this many times the size."""
+"""How many times the wanted size a JPEG keeps when it is decoded at a smaller scale."""
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")  # Pillow's weights for mode "L".
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
@@ -49,8 +50,7 @@ class Unreadable(UserError):
 def read(file: File, form: Form) -> np.ndarray:
     """The image in `file`, as uint8 of `form.shape`."""
     with _opened(file) as image:
-        least = _DRAFT_MARGIN * max(form.shape[:2]) / (form.crop or 1)
-        image.draft(None, (round(least), round(least)))
+        _draft(image, form)
         ImageOps.exif_transpose(image, in_place=True)
         return _pixels(_opaque(_eight_bit(image)), form)
 
@@ -83,17 +83,18 @@ def usual_shape(files: Iterable[File]) -> tuple[int, int, int]:
     grey = True
     for file in files:
         with contextlib.suppress(Unreadable), _opened(file) as image:
-            if _is_small(image.size):
+            if is_small(image.size):
                 ImageOps.exif_transpose(image, in_place=True)
             sizes[image.height, image.width] += 1
             grey &= image.mode != "P" and Image.getmodebase(image.mode) == "L"
-    common = [size for size, n in sizes.items() if 2 * n > sizes.total() and _is_small(size)]
+    common = [size for size, n in sizes.items() if 2 * n > sizes.total() and is_small(size)]
     height, width = common[0] if common else (DEFAULT_SIDE, DEFAULT_SIDE)
     return height, width, 1 if grey else 3
 
 
-def _is_small(size: tuple[int, int]) -> bool:
-    return max(size) <= DEFAULT_SIDE
+def is_small(size: tuple[int | None, ...]) -> bool:
+    """Whether images of this size are trained on as they are."""
+    return all(side is not None and side <= DEFAULT_SIDE for side in size)
 
 
 @contextlib.contextmanager
@@ -110,6 +111,14 @@ def _opened(file: File) -> Iterator[Image.Image]:
         raise Unreadable("empty, or not an image") from None
     except _DAMAGE as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
+
+
+def _draft(image: Image.Image, form: Form) -> None:
+    """Has a large JPEG decoded at a smaller scale, which is faster, where no edge would move."""
+    spare = min(image.size) // (_DRAFT_MARGIN * max(form.shape[:2]))
+    scale = math.gcd(*image.size, 1 << max(spare.bit_length() - 1, 0), 8)
+    if form.crop is None and scale > 1:
+        image.draft(None, (image.width // scale, image.height // scale))
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

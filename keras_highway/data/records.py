@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from keras_highway._text import note
-from keras_highway.data import decoding, images, storage
+from keras_highway.data import arrays, decoding, images, storage
 from keras_highway.data.dataset import Batch, Indexed, Split
 from keras_highway.data.images import Form
 from keras_highway.data.labels import Labels
@@ -80,13 +80,14 @@ class EncodedPart(Part):
     ) -> None:
         note(f"Reading the labels of {name}")
         pairs = records(None).map(lambda key, _, label: (key, label)).batch(4096)
-        keys, codes = map(np.concatenate, zip(*pairs.as_numpy_iterator(), strict=True))
+        with arrays.reading(name):
+            keys, codes = map(np.concatenate, zip(*pairs.as_numpy_iterator(), strict=True))
         self.name, self.labels = name, Labels(class_names, codes.astype("int32"))
         self._records, self._keys, self._declared = records, keys, shape
 
     @functools.cached_property
     def shape(self) -> tuple[int, ...]:
-        if None not in self._declared:
+        if images.is_small(self._declared):
             return self._declared
         first = self._records(None).take(decoding.SAMPLED).as_numpy_iterator()
         return images.usual_shape(io.BytesIO(file) for _, file, _ in first)

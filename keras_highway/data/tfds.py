@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import difflib
 import functools
 import http.client
 import math
@@ -12,18 +13,18 @@ import sys
 import threading
 import urllib.error
 import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_highway._text import note
-from keras_highway.data import arrays, storage
+from keras_highway.data import arrays, images, storage
 from keras_highway.data.labels import Labels
 from keras_highway.data.parts import Part, Parts
 from keras_highway.data.records import EncodedPart, Reorder
-from keras_highway.errors import UserError, unknown
+from keras_highway.errors import UserError
 
 TABLE_TARGET = "class_label"
 _NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
@@ -34,7 +35,7 @@ _SPLITS = {
 _ROWS_A_TEST_ROW = 22
 """HIGGS has one split. By custom 500,000 of its 11 million rows are for testing."""
 _DECODED_LIMIT = 8 * 2**30
-"""The most bytes of same-sized images that are decoded once and kept. Larger sets stream."""
+"""The most bytes of small, same-sized images that are decoded once and kept."""
 _PATIENCE = 5
 """Seconds to wait for a download's host. TFDS by itself would retry for minutes."""
 
@@ -70,7 +71,8 @@ def _frames(builder: Any, split: str) -> Iterator[Any]:
     config = _library().ReadConfig(try_autocache=False)
     rows = builder.as_dataset(split=split, read_config=config).batch(2**14).prefetch(1)
     for columns in rows.as_numpy_iterator():
-        yield pd.DataFrame(dict(sorted(columns.items()))).astype({TABLE_TARGET: "int64"})
+        columns[TABLE_TARGET] = columns[TABLE_TARGET].round().astype("int64")
+        yield pd.DataFrame(dict(sorted(columns.items())))
 
 
 def _base(name: str) -> str:
@@ -97,8 +99,8 @@ def _builder(name: str) -> Any:
         return tfds.builder(name, try_gcs=False)
     except tfds.core.registered.DatasetNotFoundError:
         known = ["sample", *tfds.list_builders(with_community_datasets=False)]
-        hint = str(unknown("data", _base(name), known)).partition("; ")[2]
-        remedy = hint if hint.endswith("?") else "check the path"
+        close = difflib.get_close_matches(_base(name), known, n=1, cutoff=0.8)
+        remedy = f"did you mean {close[0]!r}?" if close else "check the path"
         raise UserError(f"{name!r} is not a file, a folder or a TFDS name; {remedy}") from None
     except (ValueError, AssertionError) as error:
         raise UserError(f"TFDS cannot open {name}: {_brief(error)}") from error
@@ -181,43 +183,47 @@ def _labelled_splits(builder: Any) -> dict[str, tuple[str, ...]]:
             "one yourself and give the tf.data.Dataset"
         )
     if "test" in splits:
-        _, _, label = next(iter(_records(builder, splits["test"], encoded=True)(None)))
-        if label < 0:
+        first = next(iter(_examples(builder, splits["test"], encoded=True)))
+        if first[_keys(builder)[1]] < 0:
             note(f"The test split of TFDS {builder.name} has no labels, so it is left out")
             del splits["test"]
     return splits
 
 
-def _records(builder: Any, splits: Sequence[str], encoded: bool) -> Callable[[Reorder], Any]:
-    """Makes a `tf.data.Dataset` of (id, image, label), with its files in an order of choice."""
+def _examples(builder: Any, splits: Sequence[str], encoded: bool, **reading: Any) -> Any:
+    """A `tf.data.Dataset` of the examples in `splits`. No image is decoded that is not used."""
     tfds = _library()
+    skipped = {
+        key: tfds.decode.SkipDecoding()
+        for key, feature in builder.info.features.items()
+        if isinstance(feature, tfds.features.Image) and (encoded or key != _keys(builder)[0])
+    }
+    config = tfds.ReadConfig(try_autocache=False, **reading)
+    each = [builder.as_dataset(split=s, decoders=skipped, read_config=config) for s in splits]
+    return functools.reduce(lambda first, second: first.concatenate(second), each)
+
+
+def _records(builder: Any, splits: Sequence[str], reorder: Reorder) -> Any:
     image, label = _keys(builder)
-    skip = {image: tfds.decode.SkipDecoding()} if encoded else None
-
-    def records(reorder: Reorder) -> Any:
-        config = tfds.ReadConfig(
-            add_tfds_id=True, try_autocache=False, experimental_interleave_sort_fn=reorder
-        )
-        decoders = tfds.decode.PartialDecoding({image: True, label: True}, decoders=skip)
-        each = [builder.as_dataset(split=s, decoders=decoders, read_config=config) for s in splits]
-        whole = functools.reduce(lambda first, second: first.concatenate(second), each)
-        return whole.map(lambda example: (example["tfds_id"], example[image], example[label]))
-
-    return records
+    examples = _examples(
+        builder, splits, encoded=True, add_tfds_id=True, experimental_interleave_sort_fn=reorder
+    )
+    return examples.map(lambda example: (example["tfds_id"], example[image], example[label]))
 
 
 def _part(builder: Any, splits: Sequence[str]) -> Part:
     name = f"TFDS {builder.info.full_name} ({'+'.join(splits)})"
-    image, label = (builder.info.features[key] for key in _keys(builder))
+    keys = _keys(builder)
+    image, label = (builder.info.features[key] for key in keys)
     uses = collections.Counter(label.names)
     names = tuple(n if uses[n] == 1 else f"{n} ({i})" for i, n in enumerate(label.names))
     count = sum(info.num_examples for key, info in builder.info.splits.items() if key in splits)
     shape = tuple(image.shape)
-    if None in shape or not _can_keep(count * math.prod(shape)):
-        return EncodedPart(name, _records(builder, splits, encoded=True), names, shape)
-    records = _records(builder, splits, encoded=False)(None)
-    batches = records.batch(storage.chunk_rows(shape)).map(lambda _, x, y: (x, y))
-    inputs, codes = arrays.drain(batches, name)
+    if not (images.is_small(shape) and _can_keep(count * math.prod(shape))):
+        return EncodedPart(name, functools.partial(_records, builder, splits), names, shape)
+    note(f"Reading {name}")
+    pairs = _examples(builder, splits, encoded=False).map(lambda e: (e[keys[0]], e[keys[1]]))
+    inputs, codes = arrays.drain(pairs.batch(storage.chunk_rows(shape)), name)
     return arrays.ArrayPart(name, inputs, Labels(names, codes.astype(np.int32)))
 
 

@@ -180,6 +180,7 @@ def test_a_missing_data_set_with_no_network_says_what_to_do(expect, load, monkey
     [
         ("cifar_10", "not a file, a folder or a TFDS name; did you mean 'cifar10'"),
         ("cifar10:9.9.9", "TFDS cannot open cifar10:9.9.9"),
+        ("photos", "not a file, a folder or a TFDS name; check the path"),
         ("iris", "not a set of images"),
     ],
 )
@@ -193,7 +194,7 @@ def test_a_wrong_name_is_explained(load, name, message):
     [
         ("cifar100", (32, 32, 3), 100),
         ("fashion_mnist", (28, 28, 1), 10),
-        ("tf_flowers", (64, 64, 3), 5),
+        ("beans", (64, 64, 3), 3),
     ],
 )
 def test_other_sets_under_the_librarys_own_mock(load, read, name, shape, classes):
