@@ -90,7 +90,7 @@ def timings(call: Callable[[], object], seconds: float, at_least: int = 1) -> li
 
 
 def random_inputs(model: keras.Model, examples: int) -> np.ndarray:
-    """Seeded raw inputs: pixels of 0 to 255 for images, and small whole numbers otherwise."""
+    """Seeded raw inputs: pixels of 0 to 255 for images, else 0 or 1, which suit any column."""
     shape = tuple(model.inputs[0].shape[1:])
     if len(model.inputs) != 1 or None in shape:
         shapes = [tuple(tensor.shape[1:]) for tensor in model.inputs]
@@ -98,7 +98,7 @@ def random_inputs(model: keras.Model, examples: int) -> np.ndarray:
             f"{model.name} takes inputs of shape {shapes}; to measure it, build it with one input "
             "of a fixed shape"
         )
-    top = 256 if len(shape) == 3 else 3
+    top = 256 if len(shape) > 1 else 2
     return (
         np.random.default_rng(0)
         .integers(top, size=(examples, *shape), dtype="uint8")

@@ -121,7 +121,7 @@ def gate_units(
         for padded, row in zip(cells, rows, strict=True):
             padded[: len(row)] = row
         image = ax.imshow(cells, "viridis", scale, aspect="auto", interpolation="nearest")
-        bar = figure.colorbar(image, ax=ax, location="bottom", fraction=0.2, aspect=30)
+        bar = figure.colorbar(image, ax=ax, location="bottom", fraction=0.2, shrink=0.85)
         bar.ax.tick_params(labelsize=8)
         bar.locator = MaxNLocator(4, steps=[1, 2, 2.5, 5, 10])
         labelled = range(0, len(blocks), -(-len(blocks) // 20)) if ax is axes[0] else range(0)

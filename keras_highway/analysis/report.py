@@ -8,13 +8,13 @@ from typing import Any
 
 import keras
 
-from keras_highway import __version__, _files, _settings
+from keras_highway import __version__, _files
 from keras_highway._text import note
-from keras_highway.analysis import cost, markup, plots, report_errors, report_layers
+from keras_highway.analysis import cost, inference, markup, plots, report_errors, report_layers
 from keras_highway.analysis.markup import Html, tag
 from keras_highway.analysis.survey import Survey, survey
 from keras_highway.data import sources
-from keras_highway.data.options import SourceOptions
+from keras_highway.errors import UserError
 from keras_highway.zoo import pretrained, stored
 
 _TEMPLATE = Path(__file__).with_name("report.html")
@@ -39,10 +39,12 @@ def inspect(
 
     >>> inspect("run", "sample", "run/report")
     """
-    reading = _settings.updated(SourceOptions(), options, "option")
-    network = stored.load(model)
-    examples = sources.load_for(network, data, reading, split)
     path = Path(out) / "report.html"
+    if path.parent.is_file():
+        raise UserError(f"{path.parent} is a file; give a folder for report.html with --out")
+    network = stored.load(model)
+    inference.count_classes(network)
+    examples = sources.load_for(network, data, sources.options_for(network, options), split)
     path.parent.mkdir(parents=True, exist_ok=True)
     note(f"Inspecting {network.name} on {len(examples):,} examples")
 
@@ -57,7 +59,8 @@ def inspect(
         "Gate maps": report_layers.gate_maps(network, found, names),
         "Hidden layers": report_layers.hidden_layers(network, found),
     }
-    about = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')} ({split})"
+    about = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')}"
+    about += "" if split == "test" else f" ({split} split)"
     present = {heading: body for heading, body in sections.items() if body}
     _files.write_text(path, _page(network.name, about, _headlines(network, found), present))
     return path
@@ -112,7 +115,7 @@ def _headlines(model: keras.Model, found: Survey) -> dict[str, str]:
         "examples": f"{found.examples:,}",
         "classes": f"{len(stored.metadata(model).class_names):,}",
         "parameters": f"{cost.parameters(model):,}",
-        "multiply-adds": f"{cost.multiply_adds(model, found.sample):,}",
+        "multiply-adds": f"{cost.multiply_adds(model, found.inputs):,}",
     }
 
 

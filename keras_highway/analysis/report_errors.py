@@ -87,7 +87,7 @@ def mistakes(found: Survey, names: Sequence[str], columns: Sequence[Column] | No
         "prediction most outweighed the label. Wrong labels tend to turn up here. "
         "Examples are numbered from 1, in the order in which they were read."
     )
-    if found.sample.ndim == 4:
+    if found.of_images:
         shown = tag("div", *(_card(mistake, names) for mistake in found.mistakes), class_="cards")
     else:
         width = found.mistakes[0].example.size

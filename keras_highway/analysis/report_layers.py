@@ -1,6 +1,6 @@
 """The report's sections on what goes on inside a model. Each is None where it does not apply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import keras
@@ -10,25 +10,26 @@ from keras_highway.analysis import markup, plots
 from keras_highway.analysis.activations import activation_statistics
 from keras_highway.analysis.gates import gate_statistics, gate_values
 from keras_highway.analysis.markup import Html, tag
-from keras_highway.analysis.survey import Survey
+from keras_highway.analysis.survey import Survey, in_layout
 
 T = TypeVar("T")
 
 MAPPED_BLOCKS = 4
 MAPPED_UNITS = 12
 HISTOGRAMS = 12
+_RANKING_IMAGES = 10
 
 
 def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Html | None:
     """Figure 3 of Oyedotun et al. (2020), and the same means during training."""
-    statistics = gate_statistics(model, found.sample)
+    statistics = gate_statistics(model, found.inputs)
     if not statistics:
         return None
     rows = [
         (name, len(s.unit_bias), *(f"{v:.3f}" for v in (s.bias, s.openness, s.transform, s.carry)))
         for name, s in statistics.items()
     ]
-    single = gate_values(model, found.sample[:1]).values()
+    single = gate_values(model, found.inputs).values()
     by_unit = plots.gate_units(
         list(statistics),
         [s.unit_bias for s in statistics.values()],
@@ -37,7 +38,7 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
     )
     curves = plots.gate_curves(history)
     caption = (
-        f"Means over {len(found.sample):,} examples. Openness is the gate's output G, from 0 to 1. "
+        f"Means over {len(found.inputs):,} examples. Openness is the gate's output G, from 0 to 1. "
         "An open gate carries its input on, except in the original highway block, where it "
         "transforms it. The last two columns are the weights that the two paths really get."
     )
@@ -57,34 +58,42 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
 
 def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html | None:
     """Figure 9 of Oyedotun et al. (2020)."""
-    if found.sample.ndim != 4:
+
+    def values(images: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        # One image at a time, since every map of a large model would fill the memory.
+        return (gate_values(model, in_layout(model, image[None])) for image in images)
+
+    variation: dict[str, np.ndarray] = {}
+    for gates in values(_spread(list(found.exemplars.values()), _RANKING_IMAGES)):
+        for name in _spread([name for name, g in gates.items() if g.ndim == 3], MAPPED_BLOCKS):
+            variation[name] = variation.get(name, 0) + gates[name].std(axis=(0, 1))
+    if not variation:
         return None
-    values = gate_values(model, np.stack(list(found.exemplars.values())))
-    blocks = _spread([name for name, g in values.items() if g.ndim == 4], MAPPED_BLOCKS)
-    if not blocks:
-        return None
-    which = (
-        "each class" if len(found.exemplars) == len(names) else f"{len(found.exemplars)} classes"
-    )
-    caption = (
-        f"G for the first image of {which}, from black (0) to white (1), "
-        "in the units that vary most within an image."
-    )
-    parts = [tag("p", caption)]
-    for block in blocks:
-        height, width, units = values[block].shape[1:]
-        summary = tag("summary", f"{block}: {units} maps of {height}×{width}")
-        opened = {"open": ""} if block == blocks[0] else {}
-        parts.append(tag("details", summary, _maps(values[block], found, names), **opened))
+    units = {name: np.argsort(-v, kind="stable")[:MAPPED_UNITS] for name, v in variation.items()}
+    kept = [
+        {name: gates[name][..., chosen] for name, chosen in units.items()}
+        for gates in values(found.exemplars.values())
+    ]
+    which = "each class" if len(kept) == len(names) else f"{len(kept)} of the classes"
+    parts = [tag("p", f"G for the first image of {which}, in the units that vary most within one.")]
+    for index, (name, chosen) in enumerate(units.items()):
+        g = np.stack([gates[name] for gates in kept])
+        # Gates stay near their bias, so the whole range of 0 to 1 would show next to nothing.
+        low, high = np.percentile(g, [0.5, 99.5])
+        grey = np.round(255 * np.clip((g - low) / (high - low or 1), 0, 1)).astype(np.uint8)
+        summary = (
+            f"{name}: {len(chosen)} of {len(variation[name])} maps of {g.shape[1]}×{g.shape[2]}, "
+            f"from {low:.2f} (black) to {high:.2f} (white)"
+        )
+        content = (tag("summary", summary), _maps(grey, chosen, found, names))
+        parts.append(tag("details", *content) if index else tag("details", *content, open=""))
     return markup.join(parts)
 
 
-def _maps(g: np.ndarray, found: Survey, names: Sequence[str]) -> Html:
-    units = np.argsort(-g.std(axis=(1, 2)).mean(axis=0), kind="stable")[:MAPPED_UNITS]
+def _maps(grey: np.ndarray, units: np.ndarray, found: Survey, names: Sequence[str]) -> Html:
     rows = [tag("tr", tag("th"), tag("th", "input"), *(tag("th", unit) for unit in units))]
-    for (label, image), maps in zip(found.exemplars.items(), g, strict=True):
-        grey = np.round(255 * maps).astype(np.uint8)
-        pictures = [markup.picture(grey[..., unit], f"unit {unit}") for unit in units]
+    for (label, image), maps in zip(found.exemplars.items(), grey, strict=True):
+        pictures = [markup.picture(maps[..., i], f"unit {unit}") for i, unit in enumerate(units)]
         cells = (tag("td", p) for p in (markup.photograph(image, names[label]), *pictures))
         rows.append(tag("tr", tag("th", names[label], title=names[label], class_="name"), *cells))
     return markup.scrolling(tag("table", *rows, class_="maps"))
@@ -92,7 +101,7 @@ def _maps(g: np.ndarray, found: Survey, names: Sequence[str]) -> Html:
 
 def hidden_layers(model: keras.Model, found: Survey) -> Html | None:
     """Figures 1 and 2 of Lin et al. (2015)."""
-    statistics = activation_statistics(model, found.sample)
+    statistics = activation_statistics(model, found.inputs)
     if not statistics:
         return None
     rows = [
@@ -102,7 +111,7 @@ def hidden_layers(model: keras.Model, found: Survey) -> Html | None:
     drawn = _spread(list(statistics), HISTOGRAMS)
     figure = plots.histograms({n: (statistics[n].counts, statistics[n].edges) for n in drawn})
     caption = (
-        f"Over {len(found.sample):,} examples. Sparsity is the share of outputs that are zero, and "
+        f"Over {len(found.inputs):,} examples. Sparsity is the share of outputs that are zero, and "
         "a dead unit gave zero for all of these examples."
     )
     some = f" These are {len(drawn)} of the {len(rows)} layers." if len(drawn) < len(rows) else ""

@@ -8,16 +8,15 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from keras_highway.analysis.evaluation import probabilities
+from keras_highway.analysis import inference
+from keras_highway.data import forms
 from keras_highway.data.dataset import Split
-from keras_highway.errors import UserError
 
 MISTAKES = 24
 PICTURED_CLASSES = 100
 SAMPLE_NUMBERS = 2**21
 """The sample holds about this many input numbers: 682 images of 32×32×3."""
 SAMPLE_LIMITS = (64, 10_000)
-_BATCH_NUMBERS = 2**20
 
 
 class Mistake(NamedTuple):
@@ -40,10 +39,14 @@ class Survey:
     """Examples by (label, prediction)."""
     mistakes: list[Mistake]
     """The worst, worst first."""
-    sample: np.ndarray
-    """Inputs drawn at random with a fixed seed, for the statistics of layers."""
+    inputs: np.ndarray
+    """A seeded random sample, as the model takes it, for the statistics of layers."""
     exemplars: dict[int, np.ndarray]
-    """The first input of each class, in order of label."""
+    """The first example of each class, in order of label."""
+
+    @property
+    def of_images(self) -> bool:
+        return self.inputs.ndim > 2
 
     @property
     def examples(self) -> int:
@@ -63,10 +66,10 @@ def survey(model: keras.Model, split: Split) -> Survey:
     mistakes: list[Mistake] = []
     exemplars: dict[int, np.ndarray] = {}
     sample, start = [], 0
-    for x, labels in split.batches(int(np.clip(_BATCH_NUMBERS // numbers, 32, 8192))):
-        scores = probabilities(model, x)
-        if not np.isfinite(scores).all():
-            raise UserError(f"{model.name} gives NaN or infinity on this data; train it again")
+    for x, labels in split.batches(inference.batch_size(model)):
+        if not start:
+            forms.note_scale(model, x)
+        scores = inference.finite(inference.of_batch(model, x))
         predicted = scores.argmax(axis=1)
         confusion.update(zip(labels.tolist(), predicted.tolist(), strict=True))
         mistakes = heapq.nlargest(MISTAKES, [*mistakes, *_worst(x, labels, scores, start)])
@@ -75,7 +78,15 @@ def survey(model: keras.Model, split: Split) -> Survey:
                 exemplars[int(label)] = x[row].copy()
         sample.append(x[drawn[slice(*np.searchsorted(drawn, [start, start + len(x)]))] - start])
         start += len(x)
-    return Survey(confusion, mistakes, np.concatenate(sample), dict(sorted(exemplars.items())))
+    inputs = in_layout(model, np.concatenate(sample))
+    return Survey(confusion, mistakes, inputs, dict(sorted(exemplars.items())))
+
+
+def in_layout(model: keras.Model, batch: np.ndarray) -> np.ndarray:
+    """A batch of a `Split`, where images have their channels last, as the model takes it."""
+    if forms.takes_channels_first(model):
+        return batch.transpose(0, 3, 1, 2)
+    return batch[..., 0] if len(model.inputs[0].shape) == 3 else batch
 
 
 def _worst(x: np.ndarray, labels: np.ndarray, scores: np.ndarray, start: int) -> list[Mistake]:

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help=f"none, or some of {', '.join(FORMATS)} (default: all but the 16-bit ones)",
     )
-    add("--batch-sizes", type=sizes, metavar="N,N", help="for latency (default: 1,64)")
+    add("--batch-sizes", type=integers, metavar="N,N", help="for latency (default: 1,64)")
     add("--no-training", dest="training", action="store_false", help="measure no training")
     add("--training-batch-size", type=int, metavar="N", help="(default: 128)")
     add("--precision", metavar="P", help="of training, as in a recipe (default: auto)")
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_set(parser, "an argument of the zoo models, or an option of the source")
 
 
-def sizes(text: str) -> list[int]:
+def integers(text: str) -> list[int]:
     return [int(size) for size in text.split(",")]
 
 
@@ -48,18 +48,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    models, options = report["models"], report["options"]
-    if machine := dict(report["machine"]):
-        del machine["backend"]
-        hardware = machine.pop("hardware")
-        yield f"{hardware}; {', '.join(f'{name} {value}' for name, value in machine.items())}\n"
-    yield from _table([_summary(model) for model in models], words=2)
+    models, machine, options = report["models"], report["machine"], report["options"]
+    libraries = ", ".join(f"{name} {version}" for name, version in machine["libraries"].items())
+    yield f"{machine['hardware']}; {libraries}\n"
+    yield from _table([_summary(model) for model in models])
     if policies := {model["training"]["precision"] for model in models if "training" in model}:
         yield f"Training is at batch {options['training_batch_size']}, in {', '.join(policies)}."
-    if rows := [_latency(model, name) for model in models for name in model.get("formats", ())]:
+    sizes = dict.fromkeys(map(str, options["batch_sizes"]))
+    if rows := [row for size in sizes for model in models for row in _latencies(model, size)]:
         yield ""
-        yield from _table(rows, words=2)
-        yield "Latency is the median for a whole batch. p99 takes 100 calls; --seconds gives more."
+        yield from _table(rows)
     for model in models:
         yield from (f"{model['model']}: {text}" for text in model["notes"])
 
@@ -77,31 +75,33 @@ def _summary(model: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _latency(model: dict[str, Any], name: str) -> dict[str, Any]:
-    found, plain = model["formats"][name], model["formats"].get("plain", {}).get("latency", {})
-    row = {"model": model["model"], "format": name, "MiB": found.get("size_mib")}
-    for size, times in found["latency"].items():
-        row[f"batch {size}, ms"] = times["median_ms"]
-        row[f"p99\0{size}"] = times["p99_ms"] if times["calls"] >= 100 else None
-        if size in plain:
-            row[f"vs plain\0{size}"] = f"{plain[size]['median_ms'] / times['median_ms']:.1f}×"
-    if accuracy := found.get("accuracy"):
-        row["accuracy"] = f"{accuracy['float32']:.2%} → {accuracy['int8']:.2%}"
-    return row
+def _latencies(model: dict[str, Any], size: str) -> Iterator[dict[str, Any]]:
+    formats = {
+        k: found for k, found in model.get("formats", {}).items() if size in found["latency"]
+    }
+    plain = formats["plain"]["latency"][size] if "plain" in formats else None
+    for name, found in formats.items():
+        times, accuracy = found["latency"][size], found.get("accuracy")
+        yield {
+            "model": model["model"],
+            "format": name,
+            "batch": int(size),
+            "median ms": times["median_ms"],
+            "p99 ms": times["p99_ms"],
+            "calls": times["calls"],
+            "vs plain": plain and f"{plain['median_ms'] / times['median_ms']:.1f}×",
+            "file MiB": found.get("size_mib"),
+            "accuracy": accuracy and f"{accuracy['float32']:.2%} → {accuracy['int8']:.2%}",
+        }
 
 
-def _table(rows: Sequence[dict[str, Any]], words: int) -> Iterator[str]:
-    """Columns that are empty are left out. A heading ends at a NUL, so that two can be alike."""
-    keys = dict.fromkeys(key for row in rows for key in row)
-    columns = [
-        [key.partition("\0")[0], *(_cell(row.get(key)) for row in rows)]
-        for key in keys
-        if any(row.get(key) is not None for row in rows)
-    ]
-    widths = [max(map(len, column)) for column in columns]
-    for cells in zip(*columns, strict=True):
-        sides = (str.ljust if index < words else str.rjust for index in range(len(cells)))
-        yield "  ".join(side(c, w) for side, c, w in zip(sides, cells, widths, strict=True))
+def _table(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Two columns of words, then numbers. A column with nothing in it is left out."""
+    keys = [key for key in rows[0] if any(row[key] is not None for row in rows)]
+    lines = [keys, *([_cell(row[key]) for key in keys] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield "  ".join(f"{cell:{'<' if i < 2 else '>'}{widths[i]}}" for i, cell in enumerate(line))
 
 
 def _cell(value: Any) -> str:

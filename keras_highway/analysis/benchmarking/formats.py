@@ -19,7 +19,7 @@ from keras_highway.zoo.precision import with_policy
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
-_RUNTIMES = {"onnx": "onnxruntime", "litert": "ai_edge_litert"}
+RUNTIMES = {"onnx": "onnxruntime", "litert": "ai_edge_litert"}
 _WARM_UP_CALLS = 3
 _ROUNDS = 5
 _CALIBRATION_EXAMPLES = 32
@@ -30,7 +30,7 @@ def lacks(name: str) -> str | None:
     kind = name.partition("-")[0]
     if kind != "keras" and keras.backend.backend() != "tensorflow":
         return "KERAS_BACKEND=tensorflow"
-    if kind in _RUNTIMES and not importlib.util.find_spec(_RUNTIMES[kind]):
+    if kind in RUNTIMES and not importlib.util.find_spec(RUNTIMES[kind]):
         return f"pip install 'keras_highway[{kind}]'"
     return None
 
@@ -42,7 +42,8 @@ def prepare(
     kind, _, precision = name.partition("-")
     if kind == "keras":
         model = with_policy(subject.model, f"mixed_{precision}") if precision else subject.model
-        return steppers.for_backend().inference(model), {}
+        compiled = functools.cache(lambda _: steppers.for_backend().inference(model))
+        return lambda batch: compiled(batch.shape)(batch), {}
 
     from keras_highway.serving import export, runners
 

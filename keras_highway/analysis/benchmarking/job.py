@@ -71,6 +71,8 @@ def benchmark(models: Any, data: Any = None, **settings: Any) -> dict[str, Any]:
             if not _is_name(model):
                 model.save(saved)
             found = _run(Request(saved, its_arguments, data, source, options), name, Path(folder))
+        if "parameters" not in found and not report["models"]:  # Later, it would lose figures.
+            raise UserError(f"{name}: {found['notes'][-1]}")
         report["machine"] |= found.pop("machine", {})
         report["models"].append({"model": name, **found})
     return report
@@ -139,8 +141,6 @@ def _run(request: Request, name: str, folder: Path) -> dict[str, Any]:
     ):
         try:
             for kind, content in map(json.loads, worker.stdout or ()):
-                if kind == "refusal":
-                    raise UserError(content)
                 if kind == "figures":
                     found |= content
                 elif kind == "note":
@@ -153,5 +153,5 @@ def _run(request: Request, name: str, folder: Path) -> dict[str, Any]:
     if worker.returncode:
         last = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
         cause = "perhaps for lack of memory" if worker.returncode == -9 else last[:300]
-        notes.append(f"its process ended early, with status {worker.returncode}: {cause}")
+        notes.append(f"the process ended early, with status {worker.returncode}: {cause}")
     return {**found, "notes": notes}

@@ -8,9 +8,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_highway.analysis import cost
+from keras_highway.analysis import cost, inference
 from keras_highway.analysis.benchmarking.job import Request
-from keras_highway.data import sources
+from keras_highway.analysis.survey import in_layout
+from keras_highway.data import forms, sources
 from keras_highway.data.dataset import Dataset, Indexed
 from keras_highway.data.options import SourceOptions
 from keras_highway.training import building
@@ -30,7 +31,9 @@ class Subject:
     labels: np.ndarray
 
     def batch(self, size: int) -> np.ndarray:
-        return self.inputs[np.arange(size) % len(self.inputs)].astype("float32")
+        """As the model takes it."""
+        examples = self.inputs[np.arange(size) % len(self.inputs)]
+        return np.ascontiguousarray(in_layout(self.model, examples), "float32")
 
     def dataset(self, examples: int) -> Dataset:
         """The same few examples, again and again, so that the data takes next to no memory."""
@@ -43,9 +46,9 @@ class Subject:
 def load(request: Request) -> Subject:
     if request.data is None:
         model = _model(request)
-        inputs = cost.random_inputs(model, _EXAMPLES)
+        inputs = cost.random_inputs(model, _EXAMPLES).reshape(-1, *forms.example_shape(model))
         inputs = inputs.astype("uint8") if inputs.ndim == 4 else inputs
-        labels = np.arange(_EXAMPLES, dtype="int32") % model.outputs[0].shape[-1]
+        labels = np.arange(_EXAMPLES, dtype="int32") % inference.count_classes(model)
         return Subject(model, inputs, labels)
     if request.arguments is None:
         model = _model(request)

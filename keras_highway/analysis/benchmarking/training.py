@@ -19,8 +19,10 @@ from keras_highway.training.recipe import Recipe
 from keras_highway.training.session import Session
 from keras_highway.zoo.precision import with_policy
 
-_STEPS = 2**13
-"""An epoch so long that the time limit usually comes first."""
+_EPOCH_VALUES = 50_000 * 32 * 32 * 3
+"""An epoch is about as large as one of CIFAR-10, since a GPU runs it in one call."""
+_EPOCH_STEPS = (8, 1024)
+_EPOCHS = 10**6
 _FEWEST_CALLS = 3
 
 
@@ -31,19 +33,18 @@ class _Enough(Exception):
 class _Stopwatch(Session):
     """A session that reads the clock wherever a run could be saved: after each call of steps."""
 
-    def __init__(self, recipe: Recipe, seconds: float) -> None:
+    def __init__(self, recipe: Recipe, steps: int, seconds: float) -> None:
         super().__init__(recipe, Checkpoint(""), Cluster(), None)
-        self.limit = seconds
+        self.steps, self.limit = steps, seconds
         self.marks: list[tuple[float, int]] = []
         self.memory: dict[str, float] = {}
 
     def save_if_due(self, variables: Callable[[], list[np.ndarray]]) -> None:
         if not self.marks:  # The first call compiled, so the timing starts after it.
             memory.forget_device_peak()
-        step = self.state.position.step
-        self.marks.append((perf_counter(), step))
-        late = self.marks[-1][0] - self.marks[0][0] >= self.limit
-        if len(self.marks) > _FEWEST_CALLS and (late or step > _STEPS // 2):
+        at = self.state.position
+        self.marks.append((perf_counter(), at.epoch * self.steps + at.step))
+        if len(self.marks) > _FEWEST_CALLS and self.marks[-1][0] - self.marks[0][0] >= self.limit:
             self.memory = memory.peaks()
             variables()  # JAX hands the model its variables back.
             raise _Enough
@@ -52,12 +53,13 @@ class _Stopwatch(Session):
 def measure(subject: Subject, options: Options) -> dict[str, Any]:
     """Trains with the model's default recipe for a while, and puts its weights back."""
     size = options.training_batch_size
-    data = subject.dataset(size * _STEPS)
+    epoch = int(np.clip(_EPOCH_VALUES // (size * subject.inputs[0].size), *_EPOCH_STEPS))
+    data = subject.dataset(size * epoch)
     model = building.checked(subject.model, data)
     # A rate this low costs the same, and keeps random labels from driving the loss to NaN.
-    settings = {"epochs": 1, "batch_size": size, "learning_rate": 1e-6}
+    settings = {"epochs": _EPOCHS, "batch_size": size, "learning_rate": 1e-6}
     recipe, _ = plan(model, data, settings={**settings, "precision": options.precision})
-    session = _Stopwatch(recipe, options.seconds)
+    session = _Stopwatch(recipe, epoch, options.seconds)
     if session.policy != "float32":
         model = with_policy(model, session.policy)
     weights = subject.model.get_weights()

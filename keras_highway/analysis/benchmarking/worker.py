@@ -1,7 +1,6 @@
 """The process that measures one model. It reports in lines of JSON, as it goes."""
 
 import contextlib
-import importlib.metadata
 import json
 import os
 import pickle
@@ -12,7 +11,6 @@ from typing import Any
 
 import keras
 
-from keras_highway import __version__
 from keras_highway.analysis import cost
 from keras_highway.analysis.benchmarking import formats, subject, training
 from keras_highway.analysis.benchmarking.job import Request
@@ -20,43 +18,38 @@ from keras_highway.errors import UserError
 from keras_highway.training import hardware
 
 Send = Callable[[str, Any], None]
-"""Takes the kind of message (progress, figures, note or refusal) and its content."""
-
-_LIBRARIES = {"onnx": "onnxruntime", "litert": "ai-edge-litert"}
+"""Takes the kind of message (progress, figures or note) and its content."""
 
 
 def measure(request: Request, folder: Path, send: Send) -> None:
     """Training comes first, so that the peak of memory is its own."""
-    options = request.options
     studied = subject.load(request)
     send("figures", {"machine": _machine(), "input_shape": studied.inputs.shape[1:]})
     send("figures", {"parameters": cost.parameters(studied.model)})
-    if options.training:
-        with _attempt("training", send):
-            send("figures", {"training": training.measure(studied, options)})
     send("figures", {"multiply_adds": cost.multiply_adds(studied.model, studied.batch(1))})
+    if request.options.training:
+        with _attempt("training", send):
+            send("figures", {"training": training.measure(studied, request.options)})
 
     lacking: dict[str | None, list[str]] = {}
-    for name in dict.fromkeys(options.formats):
+    for name in dict.fromkeys(request.options.formats):
         lacking.setdefault(formats.lacks(name), []).append(name)
     possible = lacking.pop(None, [])
     for need, names in lacking.items():
         send("note", f"{', '.join(names)} left out: that needs {need}")
-    if request.arguments is not None and any(not x.startswith("keras") for x in possible):
+    if request.arguments is not None and any(not name.startswith("keras") for name in possible):
         subject.settle(studied)
     runners, found = {}, {}
     for name in possible:
         with _attempt(name, send):
-            runner, about = formats.prepare(name, studied, request, folder / name)
-            runner(studied.batch(1))
-            runners[name], found[name] = runner, {**about, "latency": {}}
-    for size in options.batch_sizes if runners else ():
+            runners[name], about = formats.prepare(name, studied, request, folder / name)
+            found[name] = {**about, "latency": {}}
+    for size in request.options.batch_sizes if runners else ():
         with _attempt(f"latency at batch {size}", send):
-            timed = formats.latencies(runners, studied.batch(size), options.seconds)
+            timed = formats.latencies(runners, studied.batch(size), request.options.seconds)
             for name, figures in timed.items():
                 found[name]["latency"][str(size)] = figures
-    used = {_LIBRARIES[name.partition("-")[0]] for name in found if name.startswith((*_LIBRARIES,))}
-    send("figures", {"formats": found, "machine": _machine(*sorted(used))})
+    send("figures", {"formats": found, "machine": _machine()})
 
 
 @contextlib.contextmanager
@@ -70,16 +63,11 @@ def _attempt(what: str, send: Send) -> Iterator[None]:
         send("note", f"{what} failed: {kind}{' '.join(str(error).split())[:300]}")
 
 
-def _machine(*libraries: str) -> dict[str, str]:
+def _machine() -> dict[str, Any]:
     backend = keras.backend.backend()
-    return {
-        "hardware": hardware.describe(),
-        "backend": backend,
-        backend: sys.modules[backend].__version__,
-        "keras": keras.version(),
-        "keras_highway": __version__,
-        **{name: importlib.metadata.version(name) for name in libraries},
-    }
+    names = ("keras_highway", "keras", backend, *formats.RUNTIMES.values())
+    versions = {name: sys.modules[name].__version__ for name in names if name in sys.modules}
+    return {"hardware": hardware.describe(), "backend": backend, "libraries": versions}
 
 
 def _main(folder: Path) -> None:
@@ -92,7 +80,7 @@ def _main(folder: Path) -> None:
     try:
         measure(pickle.loads((folder / "request").read_bytes()), folder, send)
     except (UserError, OSError) as error:
-        send("refusal", str(error))
+        send("note", str(error))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,188 @@
+import base64
+import io
+import xml.etree.ElementTree as ET
+from html.parser import HTMLParser
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from sklearn.metrics import confusion_matrix
+
+from keras_highway import UserError, cli, layers, zoo
+from keras_highway.analysis import inspect, survey
+from keras_highway.data.dataset import Indexed
+from keras_highway.layers.table import Column, TableEncoder
+from keras_highway.zoo import stored
+
+NAMES = ["<b>&amp;", '=1+1, "été"', "$x^{$ </style><script>"]
+RANDOM = np.random.default_rng(0)
+
+
+class Page(HTMLParser):
+    """A report as a tree, read as a browser would read it."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.builder = ET.TreeBuilder()
+        self.feed(path.read_text(encoding="utf-8").strip())
+        self.root = self.builder.close()
+        self.sections = {section.get("id"): section for section in self.root.iter("section")}
+
+    def handle_starttag(self, tag, attributes):
+        self.builder.start(tag, dict(attributes))
+        if tag in ("img", "meta"):
+            self.builder.end(tag)
+
+    def handle_endtag(self, tag):
+        self.builder.end(tag)
+
+    def handle_data(self, text):
+        self.builder.data(text)
+
+    def rows(self, section, table=0):
+        rows = list(self.sections[section].iter("table"))[table].iter("tr")
+        return [["".join(cell.itertext()).strip() for cell in row] for row in rows]
+
+
+def pixels(image):
+    png = base64.b64decode(image.get("src").removeprefix("data:image/png;base64,"))
+    return np.asarray(Image.open(io.BytesIO(png)))
+
+
+def gated_images():
+    keras.utils.set_random_seed(0)
+    inputs = keras.Input((6, 5, 3))
+    x = keras.layers.Rescaling(1 / 64, -2)(inputs)
+    block = layers.HWGCBlock(gate_bias=0, name="b")
+    x = keras.layers.Flatten()(block([x, keras.layers.ReLU()(x)]))
+    return stored.labelled(keras.Model(inputs, keras.layers.Dense(3, "softmax")(x)), NAMES)
+
+
+@pytest.fixture(scope="module")
+def highway(tmp_path_factory):
+    run = tmp_path_factory.mktemp("<i>run")
+    model = gated_images()
+    model.save(run / "model.keras")
+    (run / "history.csv").write_text(
+        "stage,epoch,loss,b/bias,b/openness\nfit,1,2,0,0.5\nfit,2,1,-1,0.4\n"
+    )
+    x, y = RANDOM.integers(256, size=(60, 6, 5, 3), dtype="uint8"), np.arange(60) % 3
+    np.savez(run / "data.npz", x=x, y=y, class_names=NAMES)
+    assert cli.main(["inspect", str(run), "--data", str(run / "data.npz"), "--out", str(run)]) == 0
+    kernel, bias = model.get_layer("b").gate.get_weights()
+    g = 1 / (1 + np.exp(-((x / 64 - 2) @ kernel[0, 0] + bias)))
+    return Page(run / "report.html"), x, y, np.asarray(model(x)), g
+
+
+def test_the_report_needs_no_other_file_and_names_stay_text(highway):
+    page = highway[0]
+    assert list(page.sections) == [
+        *("learning-curves", "confusion-matrix", "worst-mistakes", "gates", "gate-maps")
+    ]
+    addresses = [e.get(key) for e in page.root.iter() for key in ("src", "href") if e.get(key)]
+    assert all(address.startswith(("data:image/png;", "#")) for address in addresses)
+    assert not {"script", "link", "i"} & {element.tag for element in page.root.iter()}
+    assert page.rows("confusion-matrix")[0][1:-1] == NAMES
+    plotted = [len(page.sections[s].findall(".//img")) for s in ("learning-curves", "gates")]
+    assert plotted == [1, 2]
+
+
+def test_the_confusion_matrix_matches_scikit_learn(highway):
+    page, _, y, scores, _ = highway
+    counts = [
+        [int(c.replace("·", "0")) for c in r[1:-1]] for r in page.rows("confusion-matrix")[1:]
+    ]
+    assert counts == confusion_matrix(y, scores.argmax(1)).tolist()
+    assert page.root.find(".//dd").text == f"{np.mean(scores.argmax(1) == y):.2%}"
+
+
+def test_the_worst_mistakes_come_first_with_their_own_pictures(highway):
+    page, x, y, scores, _ = highway
+    worst = np.argsort(scores[np.arange(60), y] / scores.max(1))[:24]
+    cards = page.sections["worst-mistakes"].findall(".//figure")
+    for card, index in zip(cards, worst, strict=True):
+        np.testing.assert_array_equal(pixels(card.find("img")), x[index])
+        label, predicted, detail = (part.text for part in card.find("figcaption"))
+        assert (label, predicted) == (NAMES[y[index]], f"→ {NAMES[scores[index].argmax()]}")
+        assert detail.endswith(f"no. {index + 1}")
+
+
+def test_gate_figures_and_maps_match_numpy(highway):
+    page, x, _, _, g = highway
+    assert float(page.rows("gates")[1][3]) == pytest.approx(g.mean(), abs=1e-3)
+    units = [int(cell) for cell in page.rows("gate-maps")[0][2:]]
+    assert units == np.argsort(-g[:3].std(axis=(1, 2)).sum(axis=0)).tolist()
+    low, high = np.percentile(g[:3], [0.5, 99.5])
+    for label, row in enumerate(page.sections["gate-maps"].findall(".//tr")[1:]):
+        image, *maps = map(pixels, row.iter("img"))
+        np.testing.assert_array_equal(image, x[label])
+        shown = low + (high - low) * np.stack(maps, axis=-1) / 255
+        np.testing.assert_allclose(shown, g[label][..., units].clip(low, high), atol=0.003)
+
+
+def test_images_with_no_channel_axis_are_shown(tmp_path):
+    model = keras.Sequential([keras.Input((4, 5)), keras.layers.Flatten(), keras.layers.Dense(2)])
+    x = RANDOM.random((6, 4, 5), "float32")
+    page = Page(inspect(model, (x, 1 - np.asarray(model(x)).argmax(1)), tmp_path))
+    assert [pixels(i).shape for i in page.sections["worst-mistakes"].iter("img")] == [(4, 5)] * 6
+    assert "no history.csv" in page.sections["learning-curves"].find("p").text
+
+
+def test_a_table_is_read_as_in_training_and_its_mistakes_are_raw_rows(tmp_path):
+    encoder = TableEncoder([Column("<u>size</u>"), Column("hue", categories=("<red>", "blue"))])
+    hidden, top = keras.layers.Dense(2, "relu", name="hidden"), keras.layers.Dense(2, "softmax")
+    inputs = keras.Input((2,))
+    model = keras.Model(inputs, top(hidden(encoder(inputs))))
+    hidden.set_weights([np.array([[1, 0], [0, 0], [0, 0]]), np.zeros(2)])
+    top.set_weights([np.array([[1, 0], [0, 0]]), np.array([1, 0])])  # It always says "no".
+    model = stored.labelled(model, ["no", "yes"], source_options={"target": "y", "decimal": ","})
+    table = {"y": ["yes", "no", "yes", "yes"], "hue": ["<red>", "blue", "blue", "new"]}
+    frame = pd.DataFrame({**table, "<u>size</u>": [0.5, -1, np.nan, 2]})
+    frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
+
+    page = Page(inspect(model, tmp_path / "t.csv", tmp_path / "new" / "folder"))
+    assert [row[:1] + row[4:] for row in page.rows("worst-mistakes")] == [
+        ["Example", "<u>size</u>", "hue"],
+        ["4", "2", "unknown"],
+        ["1", "0.5", "<red>"],
+        ["3", "missing", "blue"],
+    ]
+    assert page.rows("hidden-layers")[1] == ["hidden", "2", "1", "50.0%", "75.0%"]
+    assert "gates" not in page.sections
+
+
+def test_many_classes_get_a_picture_and_their_commonest_confusions(tmp_path):
+    model = keras.Sequential([keras.Input((300,)), keras.layers.Softmax()])
+    said, labels = np.r_[np.arange(300), 7, 7, 9], np.r_[np.arange(300), 299, 299, 5]
+    page = Page(inspect(model, (np.eye(300, dtype="float32")[said], labels), tmp_path))
+    assert page.rows("confusion-matrix")[1:] == [["299", "7", "2", "67%"], ["5", "9", "1", "50%"]]
+    assert page.rows("confusion-matrix", 1)[1] == ["299", "3", "33.3%"]
+    assert "2 by 2" in page.sections["confusion-matrix"].find("p").text
+
+
+def test_a_survey_spans_batches_and_keeps_a_bounded_sample(monkeypatch):
+    monkeypatch.setattr(survey, "SAMPLE_LIMITS", (50, 50))
+    x = RANDOM.normal(size=(9000, 2)).astype("float32")
+    model = keras.Sequential([keras.Input((2,)), keras.layers.Softmax()])
+    found = survey.survey(model, Indexed(x, np.zeros(9000, "int32"), np.arange(9000)))
+    assert [m.position for m in found.mistakes] == np.argsort(x[:, 0] - x[:, 1])[:24].tolist()
+    assert (found.examples, found.correct) == (9000, (x[:, 0] > x[:, 1]).sum())
+    drawn = np.flatnonzero((x[:, None] == found.inputs).all(axis=2).any(axis=1))
+    assert len(drawn) == 50 and drawn[0] < 3000 and drawn[-1] > 6000
+
+
+def test_a_refusal_leaves_the_earlier_report(tmp_path):
+    report = tmp_path / "report.html"
+    report.write_text("earlier")
+    data = (np.ones((4, 3), "float32"), np.arange(4) % 2)
+    model = zoo.mlp(input_shape=(3,), units=2, classes=2)
+    with pytest.raises(UserError, match="is a file"):
+        inspect(model, data, report)
+    with pytest.raises(UserError, match="classifier"):
+        inspect(keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)]), data, tmp_path)
+    model.layers[-1].bias.assign([np.nan, 0])
+    with pytest.raises(UserError, match="NaN"):
+        inspect(model, data, tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
