@@ -7,13 +7,10 @@ import keras
 import numpy as np
 
 from keras_highway.analysis import inference
-from keras_highway.analysis.inference import probabilities
 from keras_highway.data import forms, sources
 from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
 from keras_highway.zoo import stored
-
-__all__ = ["evaluate", "measure", "probabilities"]
 
 _TOP = 5
 _LEAST_PROBABILITY = 1e-7  # As in Keras's cross-entropy.

@@ -85,7 +85,8 @@ class FolderPart(Part):
     def __init__(self, folder: Path) -> None:
         self.name = str(folder)
         self.paths: list[str] = []
-        names, sizes, skipped = [], [], []
+        skipped: list[str] = []
+        names, sizes = [], []
         for entry in _entries(folder):
             found = image_files(entry.path, skipped) if _is_folder(entry) else []
             if found:

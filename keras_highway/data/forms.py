@@ -90,7 +90,7 @@ def note_scale(model: keras.Model, batch: np.ndarray) -> None:
 
 
 def _input_shape(model: keras.Model) -> tuple[int | None, ...]:
-    inputs = getattr(model, "inputs", None) or ()
+    inputs: Any = getattr(model, "inputs", None) or ()
     if len(inputs) != 1 or len(inputs[0].shape) not in (2, 3, 4):
         raise UserError(
             f"{model.name} must have one input, of images or vectors; build it on one keras.Input"

@@ -28,7 +28,7 @@ from keras_highway.errors import UserError
 
 TABLE_TARGET = "class_label"
 _NAME = re.compile(r"[a-z][a-z0-9_]*(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
-_SPLITS = {
+_SPLITS: dict[str, dict[str, tuple[str, ...]]] = {
     "svhn_cropped": {"train": ("train", "extra"), "test": ("test",)},
     "imagenet2012": {"train": ("train",), "test": ("validation",)},  # Its test has no labels.
 }
