@@ -1,6 +1,7 @@
 """The form that examples must have: a model's own, or the one that options and data settle."""
 
 import os
+from typing import Any
 
 import keras
 import numpy as np
