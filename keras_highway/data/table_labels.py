@@ -48,8 +48,8 @@ class Labels:
         for index, word in enumerate(words):
             if word is not None:
                 indices[index] = self._code(word)
-                if problem := self._problem(word, indices[index]):
-                    raise BadCell(int((codes == index).argmax()), problem)
+                if fault := self._problem(word, indices[index]):
+                    raise BadCell(int((codes == index).argmax()), fault)
         return indices[codes]
 
     def _code(self, word: str) -> int:

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from keras_highway.data.table_source import Table
 from keras_highway.errors import UserError
 from keras_highway.layers.table import Column
 
-TableSource = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
 
 MOST_VALIDATION_ROWS = 100_000
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
