@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,12 @@ from ai_edge_litert.tools import flatbuffer_utils
 from keras_highway.layers._common import Tensor
 from keras_highway.serving.graph import EXACT
 from keras_highway.serving.network import Network
+
+# The gates' products stay in float32: their factors are small, and rounding them would show.
+_INTEGER_OPERATIONS = {
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "ADD", "RELU"),
+    *("MAX_POOL_2D", "PAD", "RESHAPE", "TRANSPOSE"),
+}
 
 
 def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) -> None:
@@ -45,10 +51,20 @@ def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarra
         debugger = tf.lite.experimental.QuantizationDebugger(
             converter=converter, debug_dataset=feeds
         )
-    (graph, *_) = flatbuffer_utils.convert_bytearray_to_object(debugger.calibrated_model).subgraphs
-    names = (graph.tensors[index].name.decode() for op in graph.operators for index in op.outputs)
-    debugger.options.denylisted_nodes = [name for name in names if EXACT in name]
+    debugger.options.denylisted_nodes = list(_kept_in_float32(debugger.calibrated_model))
     return debugger.get_nondebug_quantized_model()
+
+
+def _kept_in_float32(content: bytes) -> Iterator[str]:
+    """The results of the operations that are not to be quantised."""
+    model = flatbuffer_utils.convert_bytearray_to_object(content)
+    graph = model.subgraphs[0]
+    for operation in graph.operators:
+        kind = flatbuffer_utils.opcode_to_name(model, operation.opcodeIndex)
+        for index in operation.outputs:
+            name = graph.tensors[index].name.decode()
+            if kind not in _INTEGER_OPERATIONS or EXACT in name or index in graph.outputs:
+                yield name
 
 
 def _label(model: Any, network: Network) -> None:

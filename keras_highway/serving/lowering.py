@@ -163,8 +163,9 @@ def _pool(layer: Any, shape: Shape, x: Node) -> Node:
 
 
 def _softplus(u: Tensor) -> Tensor:
-    # LiteRT's own softplus overflows, and ONNX Runtime's is not vectorised.
-    return tf.maximum(u, tf.math.log(tf.exp(tf.minimum(u, 30.0)) + 1.0))
+    # LiteRT's own softplus overflows, and ONNX Runtime's is not vectorised. There is no
+    # `maximum(u, ...)` here, because LiteRT's quantiser would clip `u` to the range of the result.
+    return tf.nn.relu(u) + tf.math.log(tf.exp(-tf.abs(u)) + 1.0)
 
 
 def _projection(layer: Any, gate: Any, shape: Shape, x: Node, sign: int = 1) -> Node:
