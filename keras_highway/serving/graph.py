@@ -1,8 +1,8 @@
 """The inference graph: a few kinds of node, and the TensorFlow operations that compute them.
 
-Weights are constants. A runtime can then pack them once, where it would repack a variable at every
-call, and no variable can go missing. Only operations that both CPUs and GPUs have are used; each
-runtime fuses convolution, bias and ReLU by itself when it loads the graph.
+Weights are constants by default. A runtime can then pack them once, where it would repack a
+variable at every call. Only operations that both CPUs and GPUs have are used; each runtime
+fuses convolution, bias and ReLU by itself when it loads the graph.
 """
 
 import collections
@@ -86,6 +86,8 @@ class Linear(Node):
     strides: Shape = (1,)
     dilations: Shape = (1,)
     depthwise: bool = False
+    variable: tf.Variable | None = None
+    """Holds the kernel, if that is not to be a constant."""
 
     def compute(self, *values: Any) -> Tensor:
         (x,) = values
@@ -96,7 +98,7 @@ class Linear(Node):
         return tf.transpose(y, (0, rank - 1, *range(1, rank - 1)))
 
     def _channels_last(self, x: Tensor) -> Tensor:
-        kernel = _like(x, self.kernel)
+        kernel = _like(x, self.kernel) if self.variable is None else self.variable
         padding = self.padding if isinstance(self.padding, str) else [[0, 0], *self.padding, [0, 0]]
         if self.kernel.ndim == 2:
             y = tf.matmul(x, kernel)
@@ -123,6 +125,14 @@ class Graph:
     def readers(self) -> collections.Counter[Node]:
         """How many times each node's result is used."""
         return collections.Counter(source for node in self.nodes for source in node.inputs)
+
+    def use_variables(self, dtype: tf.DType) -> list[tf.Variable]:
+        """Moves the kernels into variables, which it returns, for `compute` in this `dtype`."""
+        linears = [node for node in self.nodes if isinstance(node, Linear)]
+        for node in linears:
+            kernel = tf.cast(node.kernel, tf.float32 if node.exact else dtype)
+            node.variable = tf.Variable(kernel, trainable=False)
+        return [node.variable for node in linears]
 
     def compute(self, inputs: Sequence[Tensor], dtype: tf.DType = tf.float32) -> Tensor:
         """The output in float32, with every node that may be reduced computed in `dtype`."""

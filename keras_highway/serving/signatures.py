@@ -18,6 +18,8 @@ from keras_highway.serving.network import Network, Request
 from keras_highway.serving.runtimes import DEFAULT
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
+MOST_CONSTANTS = 8_000_000
+"""Larger models use variables: TensorFlow keeps about ten copies of a constant as it serves."""
 
 
 def write(network: Network, folder: Path, precision: str) -> None:
@@ -52,6 +54,8 @@ def write(network: Network, folder: Path, precision: str) -> None:
         signatures["serve_bytes"] = tf.function(serve_bytes, [spec], autograph=False)
 
     root = tf.Module()
+    if network.model.count_params() > MOST_CONSTANTS:
+        root.kernels = network.graph.use_variables(tf.as_dtype(precision))
     layers = network.model._flatten_layers()
     root.tables = [layer.lookup_table for layer in layers if hasattr(layer, "lookup_table")]
     tf.saved_model.save(root, str(folder), signatures)

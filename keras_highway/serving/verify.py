@@ -77,7 +77,7 @@ def _run_apart(
 ) -> tuple[str, list[runtimes.Arrays]]:
     try:
         kind, arguments = runners.locate(folder)
-        if kind == "savedmodel":  # Only Python's loader reads these, as they hold no weights.
+        if kind == "savedmodel":  # The C++ loader skips this file if it holds no weights.
             tf.train.list_variables(str(folder / "variables/variables"))
         job = (kind, arguments, calls + (signatures.read_warm_up(folder) if warm_up else []))
     except Exception as error:  # Each library has its own errors for a damaged file.

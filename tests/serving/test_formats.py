@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from keras_highway import UserError, serving, zoo
 from keras_highway.data import sources
 from keras_highway.serving import runners
-from keras_highway.zoo import stored
+from keras_highway.zoo import pretrained, stored
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -109,6 +109,17 @@ def test_int8_is_small_and_reports_its_accuracy(classifier, format, tmp_path, ca
     assert f"{accuracy['int8']:.2%} in int8" in capsys.readouterr().err
     if model.name == "hwcc19":
         assert (version / runners.FILES[format]).stat().st_size < 2 * model.count_params()
+
+
+@pytest.mark.skipif("fashion_mnist" not in pretrained.available("hwcc19"), reason="no weights")
+@pytest.mark.parametrize("format", ["onnx", "litert"])
+def test_int8_of_trained_weights_gives_nearly_the_same_probabilities(format, tmp_path):
+    """Gates that have learnt have a wide range, which random ones do not show."""
+    model = stored.load("hwcc19:fashion_mnist")
+    x, y = next(sources.load_for(model, "sample").batches(100))
+    numbered = stored.labelled(model, "0123456789")
+    run = runners.load_runner(serving.export(numbered, tmp_path, format, "int8", (x[:50], y[:50])))
+    assert np.abs(run(x[50:]) - model(x[50:]).numpy()).max(axis=1).mean() < 0.015
 
 
 def test_onnx_int8_convolves_in_integers_that_cannot_saturate(hwcc, pixels, tmp_path):

@@ -95,6 +95,7 @@ DAMAGE = {
     "an operation": lambda folder, _: lose_an_operation(folder / "saved_model.pb"),
     "the warm-up": lambda folder, _: cut_short(folder / signatures.WARM_UP),
     "the variables": lambda folder, _: cut_short(folder / "variables/variables.index"),
+    "a variable": lambda folder, model: change_a_weight(*folder.glob("variables/*.data*"), model),
     "onnx": lambda folder, _: cut_short(folder / "model.onnx"),
     "litert": lambda folder, _: cut_short(folder / "model.tflite"),
 }
@@ -110,6 +111,8 @@ def test_a_corrupted_export_is_not_published(damage, tiny, tmp_path, monkeypatch
         DAMAGE[damage](folder, tiny)
         return compare(network, folder, precision)
 
+    if damage == "a variable":
+        monkeypatch.setattr(signatures, "MOST_CONSTANTS", 0)
     monkeypatch.setattr(verify, "compare", damage_first)
     with pytest.raises(UserError, match="nothing was published"):
         serving.export(tiny, tmp_path, damage if damage in runners.FILES else "savedmodel")

@@ -104,6 +104,18 @@ def test_half_precision_lies_behind_float32_signatures(
     np.testing.assert_allclose(answer, hwcc(pixels(4)), atol=tolerance)
 
 
+@pytest.mark.parametrize(("precision", "share"), [("float32", 1), ("bfloat16", 0.5)])
+def test_a_large_model_keeps_its_kernels_in_variables(
+    precision, share, hwcc, pixels, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(signatures, "MOST_CONSTANTS", 1000)
+    version = serving.export(hwcc, tmp_path, precision=precision)
+    (data,) = version.glob("variables/variables.data*")
+    assert data.stat().st_size == pytest.approx(share * 4 * hwcc.count_params(), rel=0.1)
+    answer = runners.load_runner(version)(pixels(4))
+    np.testing.assert_allclose(answer, hwcc(pixels(4)), atol=1e-4 if share == 1 else 0.08)
+
+
 FILES = {
     "rgb": lambda: encoded(photograph().convert("RGB")),
     "jpeg": lambda: encoded(photograph().convert("RGB"), "JPEG"),
