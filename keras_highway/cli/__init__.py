@@ -6,6 +6,7 @@ its docstring is its help. Commands import Keras only inside `run`, so that help
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -34,17 +35,33 @@ def _parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").partition("\n")[0]
         command = commands.add_parser(name, help=summary, description=module.__doc__)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command=name)
     return parser
+
+
+def _import_keras() -> None:
+    """TensorFlow's libraries log as they load, at any log level, so stderr is shut for that."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # TensorFlow leaves oneDNN off on CPUs without the newest instructions, where it still pays.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            importlib.import_module("keras_highway.layers")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # TensorFlow leaves oneDNN off on CPUs without the newest instructions, where it still pays.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and paths can be any text.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         arguments = _parser().parse_args(argv)
+        if arguments.command != "list":
+            _import_keras()
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # Whoever read the output, such as `head`, has had enough.

@@ -51,6 +51,9 @@ def train(
     folder = None if out is None else Path(out)
     if folder and replicas.workers == 1:  # Spares the wait for the data.
         refuse_finished(folder)
+    if folder and isinstance(data, str | os.PathLike) and data != "sample":  # noqa: SIM102
+        if folder.resolve().is_relative_to(Path(data).resolve()):
+            raise UserError(f"a run in {folder} would be read as {data}; choose another --out")
     complete, dataset = plan(model, data, recipe, test_data, settings)
     own = model if isinstance(model, keras.Model) else None
     return runner.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)

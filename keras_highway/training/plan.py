@@ -42,7 +42,7 @@ def plan(
         raise UserError("weights go with a model's name; load them into your model before training")
     asked = {"model": "hwcc19", "data": "sample", **asked}
     for key in ("data", "test_data"):
-        if asked.get(key) and os.path.exists(str(asked[key])):
+        if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
             asked[key] = os.path.abspath(str(asked[key]))
 
     draft = Recipe().updated(asked)

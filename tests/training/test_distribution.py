@@ -1,0 +1,120 @@
+"""Data-parallel training on two logical devices, and in two worker processes."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import keras
+import numpy as np
+import pytest
+
+from keras_highway import UserError, train
+
+GATED = {"width": 0.1, "batch_norm": False, "epochs": 2, "batch_size": 25, "flip": True}
+GATED |= {"optimizer": "sgd", "learning_rate": 0.01, "precision": "float32", "max_norm": 0.5}
+
+JOBS = f"""
+import json, os, signal, sys
+import keras, numpy as np, tensorflow as tf
+
+worker = json.loads(os.environ.get("TF_CONFIG", "{{}}")).get("task", {{}}).get("index")
+if worker is None:
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+import keras_highway
+from keras_highway.training import progress, session
+
+def step(self, epoch, step, loss):
+    if sys.argv[1] == "kill" and worker == 1 and (epoch, step) == (1, 2):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+session.SECONDS_BETWEEN_SAVES = session.WORK_PER_SAVE = 0
+progress.Progress.step = step
+
+def train(name, out, **settings):
+    return keras_highway.train(name, "data.npz", f"{{out}}{{worker or 0}}", **settings)
+
+train("hwcc19", "gated", **{GATED})
+train("hwcc19", "whole", width=0.1, dropout=0.1, epochs=8, batch_size=16, learning_rate=0.01)
+train("zlin", "zlin", units=16, bottleneck=4, components=8, pretrain_epochs=1, epochs=1)
+
+# Both replicas get the same example. A weight moves by half a step where just one mask kept it.
+if worker is None:
+    model = keras.Sequential(
+        [keras.Input((64,)), keras.layers.Dropout(0.5), keras.layers.Dense(2, kernel_initializer="zeros")]
+    )
+    data = np.ones((2, 64), "float32") * [[1], [-1]], np.array([0, 1])
+    settings = dict(epochs=1, validation=0, optimizer="sgd", weight_decay=0, label_smoothing=0)
+    keras_highway.train(model, data, **settings)
+    assert len(np.unique(model.get_weights()[0][:, 0].round(7))) == 3
+"""
+
+# Workers listen on every interface, so they get a network that has only loopback.
+ISOLATED = ["unshare", "--map-root-user", "--net"]
+CLUSTER = """
+import json, os, subprocess, sys
+
+def start(index):
+    config = {"cluster": {"worker": ["127.0.0.1:2222", "127.0.0.1:2223"]},
+              "task": {"type": "worker", "index": index}}
+    environment = os.environ | {"TF_CONFIG": json.dumps(config)}
+    return subprocess.Popen([sys.executable, "jobs.py", sys.argv[1]], env=environment)
+
+subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+chief, other = start(0), start(1)
+try:
+    sys.exit(abs(other.wait(400)) or chief.wait(100))
+finally:
+    chief.kill(), other.kill()
+"""
+
+
+@pytest.fixture
+def folder(images, tmp_path):
+    np.savez(tmp_path / "data.npz", x=images[0], y=images[1])
+    (tmp_path / "jobs.py").write_text(JOBS)
+    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def alone(images):
+    return train("hwcc19", images, **GATED).model.get_weights()
+
+
+def check(folder, alone):
+    weights = keras.saving.load_model(folder / "gated0" / "model.keras").get_weights()
+    for shared, single in zip(weights, alone, strict=True):
+        np.testing.assert_allclose(shared, single, atol=1e-4)
+    whole, zlin = (
+        json.loads((folder / x / "metrics.json").read_text()) for x in ("whole0", "zlin0")
+    )
+    assert whole["replicas"] == zlin["replicas"] == 2
+    assert min(whole["validation_accuracy"], zlin["validation_accuracy"]) > 0.8
+
+
+def test_two_devices_match_one(folder, alone):
+    subprocess.run([sys.executable, "jobs.py", "run"], cwd=folder, check=True)
+    check(folder, alone)
+
+
+def test_two_workers_resume_after_a_kill_and_match_one_process(folder, alone):
+    tools = shutil.which("unshare") and shutil.which("ip")
+    if not tools or subprocess.run([*ISOLATED, "true"]).returncode:
+        pytest.skip("needs unshare, ip, and the right to make a network namespace")
+    command = [*ISOLATED, sys.executable, "-c", CLUSTER]
+    assert subprocess.run([*command, "kill"], cwd=folder).returncode == signal.SIGKILL
+    assert not (folder / "gated0" / "model.keras").exists()
+    again = subprocess.run([*command, "run"], cwd=folder, capture_output=True, text=True)
+    assert again.returncode == 0, again.stderr
+    assert "resuming after 1 epochs" in again.stderr
+    assert not list(folder.glob("*1")), "only the chief writes"
+    check(folder, alone)
+
+
+def test_a_broken_tf_config_is_named(images, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["a:1", "b:1"]}}')
+    with pytest.raises(UserError, match="TF_CONFIG is not valid"):
+        train("hwcc19", images)

@@ -1,0 +1,70 @@
+"""Recipes: reading, checking, and what the shipped ones say."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from keras_highway import UserError
+from keras_highway.training import cookbook
+from keras_highway.training.optimizers import Schedule
+from keras_highway.training.plan import plan
+from keras_highway.training.recipe import Recipe
+
+CATALOGUE = sorted(Path(__file__).parents[2].glob("zoo/*/recipe.toml"))
+
+
+def test_every_shipped_recipe_is_valid_and_survives_a_file(tmp_path):
+    for name in [*cookbook.names(), *CATALOGUE]:
+        usual = {"model": "hwcc19" if "conv" in str(name) else "zlin"}
+        recipe = Recipe().updated(usual | cookbook.read(name))
+        (tmp_path / "r.toml").write_text(recipe.to_toml(), encoding="utf-8")
+        assert Recipe().updated(cookbook.read(tmp_path / "r.toml")) == recipe
+
+
+def test_the_papers_recipe_has_the_papers_numbers():
+    r = Recipe().updated(cookbook.read("paper-hwgc19-cifar100-plus"))
+    assert (r.optimizer, r.batch_size, r.epochs, r.flip, r.shift) == ("sgd", 128, 300, True, 4)
+    assert (r.learning_rate, r.final_learning_rate) == (0.1, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learning_rte = 0.1", "did you mean 'learning_rate'"),
+        ("[architecture]\nwidht = 2", "did you mean 'width'"),
+        ("epochs = 'ten'", "epochs must be a whole number"),
+        ("learning_rate = nan", "learning_rate must be a number"),
+        ("optimizer = 'adam'", "did you mean 'adamw'"),
+        ("n = 0", "n must be above 0"),
+        ("epochs = ", "not valid UTF-8 TOML"),
+        ("format = 99", "upgrade keras_highway"),
+        ("base = 'paper-hwcc19-cifar1'", "unknown base recipe"),
+    ],
+)
+def test_a_mistake_in_a_recipe_is_named(text, message, tmp_path):
+    (tmp_path / "r.toml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        plan("hwcc19", recipe=tmp_path / "r.toml")
+
+
+def test_arguments_override_a_file_which_overrides_its_base(images, tmp_path):
+    text = "\ufeffbase = 'paper-hwcc19-cifar10'\r\nepochs = 7\r\n[architecture]\r\nn = 0.5\r\nm = 2"
+    (tmp_path / "r.toml").write_bytes(text.encode())
+    recipe, _ = plan(None, images, tmp_path / "r.toml", settings={"n": 0.3})
+    assert (recipe.model, recipe.optimizer, recipe.epochs) == ("hwcc19", "sgd", 7)
+    assert recipe.architecture == {"n": 0.3, "m": 2, "dropout": 0.5}
+
+
+def test_users_text_stays_text_in_a_recipe():
+    target = 'a"\nepochs = 9 # é\\'
+    stored = tomllib.loads(Recipe().updated({"target": target}).to_toml())
+    assert (stored["source"]["target"], stored["epochs"]) == (target, Recipe.epochs)
+
+
+def test_the_rate_rises_and_then_falls():
+    recipe = Recipe(learning_rate=1.0, final_learning_rate=0.2, warmup=0.2, schedule="cosine")
+    schedule, steps = Schedule(recipe, 100), [0, 9, 20, 60, 100]
+    np.testing.assert_allclose([schedule.at(step) for step in steps], [0.05, 0.5, 1, 0.6, 0.2])
+    np.testing.assert_allclose([schedule(s) for s in steps], [0.05, 0.5, 1, 0.6, 0.2], rtol=1e-5)
