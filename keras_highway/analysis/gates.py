@@ -63,10 +63,10 @@ def gate_statistics(model: keras.Model, x: Any) -> dict[str, GateStatistics]:
 
 
 def gate_values(model: keras.Model, x: Any) -> dict[str, np.ndarray]:
-    """Each gate's G for the first example of `x`, with the units on the last axis."""
-    values: dict[str, np.ndarray] = {}
-    _watch_gates(model, x[:1], lambda name, log_g: values.update({name: np.exp(log_g[0])}))
-    return values
+    """Each gate's G for a few inputs, with the units on the last axis."""
+    parts: dict[str, list[np.ndarray]] = {}
+    _watch_gates(model, x, lambda name, log_g: parts.setdefault(name, []).append(np.exp(log_g)))
+    return {name: np.concatenate(batches) for name, batches in parts.items()}
 
 
 class GateLogger(keras.callbacks.Callback):

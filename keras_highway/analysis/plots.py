@@ -90,11 +90,12 @@ def gate_curves(history: Sequence[Row]) -> Figure | None:
         return None
     figure, axes = panels(2, columns=2)
     depth = ScalarMappable(Normalize(1, max(len(blocks), 2)), "viridis")
+    shades = depth.to_rgba(np.arange(len(blocks)) + 1)
     few = len(blocks) <= 6
     for ax, key in zip(axes, ("bias", "openness"), strict=True):
         title(ax, f"Mean {key}")
         for index, block in enumerate(blocks):
-            color = matplotlib.color_sequences["tab10"][index] if few else depth.to_rgba(index + 1)
+            color = matplotlib.color_sequences["tab10"][index] if few else shades[index]
             _curve(ax, rows, f"{block}/{key}", color=color, label=plain(block))
     if few:
         axes[1].legend(frameon=False, fontsize=9)

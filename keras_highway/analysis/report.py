@@ -66,7 +66,7 @@ def inspect(
     return path
 
 
-def _name(source: object, otherwise: str) -> str:
+def _name(source: Any, otherwise: str) -> str:
     # A file's name may hold bytes that are not UTF-8.
     is_path = isinstance(source, str | os.PathLike)
     return os.fsencode(source).decode(errors="replace") if is_path else otherwise

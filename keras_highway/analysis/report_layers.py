@@ -1,6 +1,6 @@
 """The report's sections on what goes on inside a model. Each is None where it does not apply."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
 import keras
@@ -29,7 +29,7 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
         (name, len(s.unit_bias), *(f"{v:.3f}" for v in (s.bias, s.openness, s.transform, s.carry)))
         for name, s in statistics.items()
     ]
-    single = gate_values(model, found.inputs).values()
+    single = [g[0] for g in gate_values(model, found.inputs[:2]).values()]
     by_unit = plots.gate_units(
         list(statistics),
         [s.unit_bias for s in statistics.values()],
@@ -59,9 +59,11 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
 def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html | None:
     """Figure 9 of Oyedotun et al. (2020)."""
 
-    def values(images: Iterable[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
-        # One image at a time, since every map of a large model would fill the memory.
-        return (gate_values(model, in_layout(model, image[None])) for image in images)
+    def values(images: Sequence[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
+        # Two or three images at a time, since every map of a large model would fill the memory.
+        for few in np.array_split(np.stack(images), max(len(images) // 2, 1)):
+            gates = gate_values(model, in_layout(model, few))
+            yield from ({name: g[row] for name, g in gates.items()} for row in range(len(few)))
 
     variation: dict[str, np.ndarray] = {}
     for gates in values(_spread(list(found.exemplars.values()), _RANKING_IMAGES)):
@@ -72,7 +74,7 @@ def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html |
     units = {name: np.argsort(-v, kind="stable")[:MAPPED_UNITS] for name, v in variation.items()}
     kept = [
         {name: gates[name][..., chosen] for name, chosen in units.items()}
-        for gates in values(found.exemplars.values())
+        for gates in values(list(found.exemplars.values()))
     ]
     which = "each class" if len(kept) == len(names) else f"{len(kept)} of the classes"
     parts = [tag("p", f"G for the first image of {which}, in the units that vary most within one.")]

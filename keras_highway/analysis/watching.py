@@ -35,7 +35,8 @@ def watch(model: keras.Model, x: Any, layers: Mapping[str, keras.Layer], see: Ob
     if not examples:
         raise UserError("there are no examples to run the model on; give at least one")
     positions = math.prod(sorted(shape)[1:])  # All axes but the channels', in either format.
-    size = min(max(_POSITIONS // positions, 1), 1024)
+    # With oneDNN, a CPU may convolve one image far more slowly than two.
+    size = min(max(_POSITIONS // positions, 2), 1024)
     with _watching(layers, see):
         for start in range(0, examples, size):
             model(_rows(x, slice(start, start + size)), training=False)

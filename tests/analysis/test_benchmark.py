@@ -157,7 +157,7 @@ def stand_in(tmp_path, monkeypatch):
         "    os.kill(os.getpid(), 9)\n"
         "def latency(ms): return {'latency': {'1': {'median_ms': ms, 'p99_ms': 9.5, 'calls': 7}}}\n"
         "formats = {'plain': latency(8.0), 'onnx': latency(0.5)}\n"
-        "machine = {'hardware': 'a CPU', 'libraries': {}}\n"
+        "machine = {'hardware': 'a CPU'}\n"
         "figures = {'parameters': 1234, 'formats': formats, 'machine': machine}\n"
         "print(json.dumps(['figures', figures]))\n"
     )
@@ -185,16 +185,30 @@ def test_the_table_keeps_other_models_when_one_is_killed(stand_in, capsys):
 def test_each_model_gets_the_arguments_that_it_takes(monkeypatch):
     seen = []
 
-    def run(asked, name, folder):
+    def run(asked, name, folder, environment):
         loaded = asked.arguments is None and keras.saving.load_model(asked.model).name
         seen.append(loaded or asked.arguments)
-        return {"parameters": 1}
+        return {"parameters": 1, "notes": []}
 
     monkeypatch.setattr(job, "_run", run)
     own = zoo.mlp(input_shape=(2,), units=2, name="own")
-    report = benchmark(["hwcc19", "zlin", own], width=0.5, units=8, classes=3)
+    report = benchmark(["hwcc19", "zlin", own], width=0.5, units=8, classes=3, training=False)
     assert seen == [{"width": 0.5, "classes": 3}, {"units": 8, "classes": 3}, "own"]
     assert [model["model"] for model in report["models"]] == ["hwcc19", "zlin", "own"]
+
+
+def test_onednn_is_forced_on_training_but_never_on_latency(monkeypatch):
+    def run(asked, name, folder, environment):
+        part = "training" if asked.options.training else "formats"
+        assert bool(asked.options.formats) != asked.options.training
+        return {"parameters": 1, part: environment.get("TF_ENABLE_ONEDNN_OPTS"), "notes": [part]}
+
+    monkeypatch.setattr(job, "_run", run)
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
+    monkeypatch.setenv("KERAS_BACKEND", "tensorflow")
+    (found,) = benchmark("hwcc19")["models"]
+    assert (found["training"], found["formats"]) == ("1", None)
+    assert found["notes"] == ["training", "formats"]
 
 
 @pytest.mark.parametrize(

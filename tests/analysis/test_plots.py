@@ -39,3 +39,10 @@ def test_gate_curves_follow_each_block():
     assert lines(bias) == {"a/b": [[1, 2], [2, 1]]}
     assert lines(openness) == {"a/b": [[1, 1], [2, 0.5]]}
     assert plots.gate_curves([{"epoch": 1, "loss": 1}]) is None
+
+
+def test_many_blocks_are_told_apart_by_a_colour_scale():
+    history = [{"epoch": 1, **{f"b{i}/{k}": i for i in range(9) for k in ("bias", "openness")}}]
+    bias, _, scale = plots.gate_curves(history).axes
+    assert len({tuple(line.get_color()) for line in bias.lines}) == 9
+    assert scale.get_ylim() == (1, 9)

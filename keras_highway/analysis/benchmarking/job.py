@@ -1,4 +1,4 @@
-"""Checks a benchmark's request, and hands each model to a worker. Keras is not imported here."""
+"""Checks a benchmark's request, and hands each model to a worker."""
 
 import dataclasses
 import json
@@ -18,6 +18,7 @@ from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError, unknown
 from keras_highway.zoo import list_models, pretrained, registry
 
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _ENDS = ("input_shape", "classes")
 # Left to themselves, JAX and TensorFlow take most of a GPU whatever the model needs.
 _ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
@@ -63,19 +64,27 @@ def benchmark(models: Any, data: Any = None, **settings: Any) -> dict[str, Any]:
     arguments = {key: value for key, value in settings.items() if key not in (*own, *reading)}
     by_model = _share_out(arguments, models, data is not None)
 
-    report: dict[str, Any] = {"machine": {}, "options": dataclasses.asdict(options), "models": []}
+    libraries: dict[str, str] = {}
+    report: dict[str, Any] = {"machine": {"libraries": libraries}, "models": []}
     for model, its_arguments in zip(models, by_model, strict=True):
         name = os.fspath(model) if _is_name(model) else model.name
         with tempfile.TemporaryDirectory(prefix="keras-highway-") as folder:
             saved = name if _is_name(model) else os.path.join(folder, "model.keras")
             if not _is_name(model):
                 model.save(saved)
-            found = _run(Request(saved, its_arguments, data, source, options), name, Path(folder))
+            found: dict[str, Any] = {}
+            for part, environment in _processes(options):
+                request = Request(saved, its_arguments, data, source, part)
+                more = _run(request, name, Path(folder), environment)
+                found |= {**more, "notes": found.get("notes", []) + more["notes"]}
+                if "parameters" not in more:
+                    break
         if "parameters" not in found and not report["models"]:  # Later, it would lose figures.
             raise UserError(f"{name}: {found['notes'][-1]}")
         report["machine"] |= found.pop("machine", {})
+        libraries |= found.pop("libraries", {})
         report["models"].append({"model": name, **found})
-    return report
+    return {**report, "options": dataclasses.asdict(options)}
 
 
 def _is_name(model: Any) -> bool:
@@ -125,7 +134,24 @@ def _check_trained(model: Any) -> None:
             raise unknown("model", os.fspath(model), [*list_models(), *names])
 
 
-def _run(request: Request, name: str, folder: Path) -> dict[str, Any]:
+def _processes(options: Options) -> list[tuple[Options, dict[str, str]]]:
+    """What each of a model's processes measures, and its environment.
+
+    The command line forces oneDNN on, for training. A server does not, and where TensorFlow would
+    leave it off, it runs a plain export's batch of one on a kernel that is tens of times slower.
+    """
+    given = {**_ENVIRONMENT, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    on_tensorflow = given.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
+    if not (options.formats and on_tensorflow and given.get(_ONEDNN) == "1"):
+        return [(options, given)]
+    training = (dataclasses.replace(options, formats=()), given)
+    unforced = {key: value for key, value in given.items() if key != _ONEDNN}
+    return [training] * options.training + [
+        (dataclasses.replace(options, training=False), unforced)
+    ]
+
+
+def _run(request: Request, name: str, folder: Path, environment: dict[str, str]) -> dict[str, Any]:
     """The figures that a worker sends. If it dies, those that it had sent by then are kept."""
     try:
         (folder / "request").write_bytes(pickle.dumps(request))
@@ -134,7 +160,6 @@ def _run(request: Request, name: str, folder: Path) -> dict[str, Any]:
     found: dict[str, Any] = {}
     notes = []
     command = [sys.executable, "-P", "-m", f"{__package__}.worker", str(folder)]
-    environment = {**_ENVIRONMENT, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with (
         (folder / "log").open("wb") as log,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=environment) as worker,

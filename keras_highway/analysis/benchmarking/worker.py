@@ -24,7 +24,7 @@ Send = Callable[[str, Any], None]
 def measure(request: Request, folder: Path, send: Send) -> None:
     """Training comes first, so that the peak of memory is its own."""
     studied = subject.load(request)
-    send("figures", {"machine": _machine(), "input_shape": studied.inputs.shape[1:]})
+    send("figures", {**_machine(), "input_shape": studied.inputs.shape[1:]})
     send("figures", {"parameters": cost.parameters(studied.model)})
     send("figures", {"multiply_adds": cost.multiply_adds(studied.model, studied.batch(1))})
     if request.options.training:
@@ -32,6 +32,7 @@ def measure(request: Request, folder: Path, send: Send) -> None:
             send("figures", {"training": training.measure(studied, request.options)})
 
     lacking: dict[str | None, list[str]] = {}
+    name: str
     for name in dict.fromkeys(request.options.formats):
         lacking.setdefault(formats.lacks(name), []).append(name)
     possible = lacking.pop(None, [])
@@ -49,7 +50,7 @@ def measure(request: Request, folder: Path, send: Send) -> None:
             timed = formats.latencies(runners, studied.batch(size), request.options.seconds)
             for name, figures in timed.items():
                 found[name]["latency"][str(size)] = figures
-    send("figures", {"formats": found, "machine": _machine()})
+    send("figures", {"formats": found, **_machine()})
 
 
 @contextlib.contextmanager
@@ -67,7 +68,7 @@ def _machine() -> dict[str, Any]:
     backend = keras.backend.backend()
     names = ("keras_highway", "keras", backend, *formats.RUNTIMES.values())
     versions = {name: sys.modules[name].__version__ for name in names if name in sys.modules}
-    return {"hardware": hardware.describe(), "backend": backend, "libraries": versions}
+    return {"machine": {"hardware": hardware.describe(), "backend": backend}, "libraries": versions}
 
 
 def _main(folder: Path) -> None:
