@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=int, metavar="N", help="of each trial; for hyperband, of the longest")
     add("--workers", type=int, metavar="N", help="trials to run at once on this machine")
     add("--max-parameters", type=float, metavar="N", help="skip larger models")
-    add("--max-latency", type=float, metavar="MS", help="skip models that take longer an example")
+    add("--max-latency", type=float, metavar="MS", help="skip slower models")
     add("--recipe", metavar="NAME|FILE", help="a name from `list --recipes`, or a TOML file")
     add("--batch-size", type=int, metavar="N")
     add("--seed", type=int, metavar="N", help="of the oracle and of every trial")
@@ -39,12 +39,12 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_highway.tuning import search
 
     given = _options.settings(arguments, "model", "data", "out", *_FLAGS, *_TRAINING)
-    result = search(**{"model": None, "data": None, **given})
+    result = search(given.pop("model", None), given.pop("data", None), **given)
     counts = collections.Counter(trial["status"] for trial in result.trials)
     print("trials:", ", ".join(f"{count} {status}" for status, count in sorted(counts.items())))
     if best := result.best:
         settings = ", ".join(f"{key}={value}" for key, value in result.settings.items())
         print(f"best: trial {best['trial']}, with {settings}")
         print(f"validation accuracy: {best['score']:.2%}")
-        print(f"cost: {best['parameters']:,} parameters, {best['latency_ms']} ms an example")
+        print(f"cost: {best['parameters']:,} parameters, {best['latency_ms']} ms a call")
         print(f"recipe: {arguments.out}/best.toml\nmodel: {arguments.out}/best.keras")

@@ -87,7 +87,7 @@ class SearchFolder:
         if not (trials := self.trials()):
             return
         rows = [trial.row() for trial in trials]
-        lines = [rows[0], *(row.values() for row in rows)]
+        lines = [list(rows[0]), *([row[key] for key in rows[0]] for row in rows)]
         _files.write_text(self.path / "trials.csv", "".join(map(csv_line, lines)))
         best = winner(trials)
         if best and best != self._published:

@@ -3,11 +3,13 @@
 import itertools
 import json
 import sys
+import warnings
 from typing import Any
 
 import keras_tuner
 from keras_tuner import oracles
 from keras_tuner.engine.trial import Trial, TrialStatus
+from sklearn.exceptions import ConvergenceWarning
 
 from keras_highway import _files
 from keras_highway.tuning.folder import SearchFolder
@@ -55,7 +57,8 @@ class _Bayesian(_Durable, oracles.BayesianOptimizationOracle):
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         """A random new point takes the place of one that has been tried."""
-        answer = super().populate_space(trial_id)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            answer = super().populate_space(trial_id)
         proposed = self.get_space()
         proposed.values = answer["values"] or {}
         tried = [self.study.ask(trial.hyperparameters) for trial in self.trials.values()]

@@ -38,6 +38,7 @@ def overview(study: Study, trials: Sequence[Trial], best: Trial) -> Figure:
         else:  # Hyperband adds the epochs, which are not in the space.
             tried = Choice(tuple(sorted({row[key] for row in rows}))) if key == "epochs" else None
             _setting(ax, key, study.space.get(key, tried), rows, winner)
+    axes[0].margins(y=0.1)
     axes[0].yaxis.set_major_formatter(PercentFormatter(1))
     figure.supylabel("validation accuracy", fontsize=10, color=INK)
     figure.suptitle(
@@ -79,7 +80,7 @@ def _setting(
         ax.xaxis.set_major_formatter("{x:g}")
     _scores(ax, key, rows, winner)
     if lost := [row[key] for row in rows if row["status"] != "completed"]:
-        edge = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        edge: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
         ax.plot(lost, [0] * len(lost), "x", color=_RED, label="failed or skipped", **edge)
 
 

@@ -19,6 +19,8 @@ from keras_highway.tuning.study import Study
 from keras_highway.zoo import stored
 
 LATENCY_SECONDS = 0.2
+LATENCY_BATCH = 2
+"""On some CPUs, oneDNN convolves a batch of one with a kernel that is tens of times slower."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,15 +96,12 @@ def _costs(model: keras.Model) -> dict[str, Any]:
     return {
         "parameters": cost.parameters(model),
         "multiply_adds": cost.multiply_adds(model),
-        "latency_ms": round(cost.latency(model, seconds=LATENCY_SECONDS), 3),
+        "latency_ms": round(cost.latency(model, LATENCY_BATCH, LATENCY_SECONDS), 3),
     }
 
 
 def _release() -> None:
     """Frees the last model, and the code that the backend compiled for it."""
-    policy = keras.config.dtype_policy()
-    keras.backend.clear_session(free_memory=False)
-    keras.config.set_dtype_policy(policy)
     if keras.backend.backend() == "jax":
         import jax
 

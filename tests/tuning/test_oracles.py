@@ -53,6 +53,7 @@ def test_bayesian_repeats_no_point(run):
 
 def test_hyperband_gives_more_epochs_to_the_best_despite_failures(run):
     trials = run(oracle="hyperband", epochs=9).trials
+    assert len(trials) == 22
     first = [trial for trial in trials if trial["epochs"] == 1]
     assert len(first) == 9 and "failed" in {trial["status"] for trial in first}
     leader = max(first, key=lambda trial: trial["score"] or 0)["learning_rate"]
@@ -95,6 +96,13 @@ def test_more_trials_extend_a_finished_search(run, formula):
     assert run(trials=9).trials == few
     assert run(trials=11).trials[:9] == few
     assert formula == list(range(11))
+
+
+def test_the_order_of_a_spaces_keys_may_change(run, read_csv, tmp_path):
+    run(space={"units": [4, 8], "pairs": [1, 2]}, oracle="grid", trials=2)
+    run(space={"pairs": [1, 2], "units": [4, 8]}, oracle="grid")
+    table = read_csv(tmp_path / "search/trials.csv")
+    assert [row["units"] + row["pairs"] for row in table] == ["41", "42", "81", "82"]
 
 
 @pytest.mark.parametrize(
