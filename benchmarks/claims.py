@@ -81,7 +81,10 @@ class Claim(NamedTuple):
 CLAIMS = {
     "blocks": Claim(
         SMALL_HIGHWAY,
-        {("", block): {"block": block} for block in ("hwcc", "hwgc", "highway", "residual", "none")},
+        {
+            ("", block): {"block": block}
+            for block in ("hwcc", "hwgc", "highway", "residual", "none")
+        },
     ),
     "n": Claim(SMALL_HIGHWAY),
     "gates": Claim(SMALL_HIGHWAY | {"epochs": 30}, {("", "hwcc"): {}}),

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator
 
 import keras
@@ -76,7 +77,7 @@ def pretrain_layers(session: Session, split: Split, cache: StageCache, key: obje
     for depth, encoder in enumerate(encoders(session.model)):
         layer = encoder[0]
         stage = f"pretrain:{layer.name}"
-        recipe = _stage_recipe(session.recipe, layer)
+        recipe = _stage_recipe(session.recipe, layer, first=depth == 0)
         kinds = [type(x).__name__ for x in below(session.model, layer).layers + encoder]
         kinds = [kind for kind in kinds if kind != "Dropout"]
         key = (key, recipe, kinds, tuple(layer.kernel.shape), session.policy)
@@ -97,12 +98,12 @@ def pretrain_layers(session: Session, split: Split, cache: StageCache, key: obje
             cache.put(key, [array for x in encoder for array in x.get_weights()])
 
 
-def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer) -> Recipe:
+def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer, first: bool) -> Recipe:
     """The recipe of one autoencoder. It holds nothing that does not bear on the result."""
     kept = ("seed", "momentum", "flip", "shift", "rotate", "erase", "pretrain_start")
     kept += ("pretrain_input_dropout", "pretrain_code_dropout")  # type: ignore[assignment]
     own = Recipe(
-        epochs=recipe.pretrain_epochs,
+        epochs=math.ceil(recipe.pretrain_epochs * (1 if first else recipe.pretrain_later_share)),
         batch_size=recipe.pretrain_batch_size,
         optimizer=recipe.pretrain_optimizer,
         learning_rate=recipe.pretrain_learning_rate,

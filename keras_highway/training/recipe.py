@@ -48,6 +48,7 @@ class Recipe:
     erase: Whole = 0
 
     pretrain_epochs: Whole = 0
+    pretrain_later_share: Positive = 1.0
     pretrain_batch_size: Count = 100
     pretrain_optimizer: Optimizer = "sgd"
     pretrain_learning_rate: Positive = 1e-3
