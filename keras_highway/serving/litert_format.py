@@ -39,8 +39,8 @@ def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) 
 
 def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarray]) -> bytes:
     def feeds() -> Any:
-        for batch in calibration:
-            request = network.request([batch])
+        for batch in calibration:  # The calibrator takes one shape, so a short batch is filled up.
+            request = network.request([np.resize(batch, calibration[0].shape)])
             yield {spec.name: request[name] for name, spec in network.inputs.items()}
 
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
