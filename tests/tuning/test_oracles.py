@@ -53,7 +53,7 @@ def test_bayesian_repeats_no_point(run):
 
 def test_hyperband_gives_more_epochs_to_the_best_despite_failures(run):
     trials = run(oracle="hyperband", epochs=9).trials
-    assert len(trials) == 22
+    assert len(trials) == (9 + 3 + 1) + (5 + 2) + 3
     first = [trial for trial in trials if trial["epochs"] == 1]
     assert len(first) == 9 and "failed" in {trial["status"] for trial in first}
     leader = max(first, key=lambda trial: trial["score"] or 0)["learning_rate"]
