@@ -132,7 +132,7 @@ def trained(claim: Claim, settings: Settings, out: Path) -> Iterator[Settings]:
     }
     for folder, (_, _, seed, own) in runs.items():
         if not (folder / "metrics.json").exists() and not (folder / "diverged").exists():
-            chosen = {"pretrain_optimizer": "adamw"} | settings | own | {"seed": seed}
+            chosen = settings | own | {"seed": seed}
             recipe, _ = plan(chosen.pop("model"), data, settings=chosen)
             try:
                 runner.run(recipe, data, folder, cache=StageCache(out / "cache"))

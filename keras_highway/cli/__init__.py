@@ -39,11 +39,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _import_keras() -> None:
+def _import_keras(command: str) -> None:
     """TensorFlow's libraries log as they load, at any log level, so stderr is shut for that."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # TensorFlow leaves oneDNN off on CPUs without the newest instructions, where it still pays.
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if command in ("train", "benchmark"):
+        # TensorFlow leaves oneDNN off on older CPUs. There it speeds training, but slows batch 1.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     stderr = os.dup(2)
     try:
         with open(os.devnull, "w") as nowhere:
@@ -61,7 +62,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         if arguments.command != "list":
-            _import_keras()
+            _import_keras(arguments.command)
         arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # Whoever read the output, such as `head`, has had enough.

@@ -63,7 +63,13 @@ def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return dict(spelled.values())
 
 
-def default_epochs(default: str, examples: int) -> int:
-    """Small data sets get more epochs, so that they get enough steps."""
+def sized(default: str, examples: int) -> dict[str, Any]:
+    """A default recipe for this many examples. Few examples get more epochs, for enough steps."""
     aim, fewest, most = _LENGTHS[default]
-    return min(max(round(aim / examples), fewest), most)
+    settings = read(default) | {"epochs": min(max(round(aim / examples), fewest), most)}
+    if default == "default-table":
+        # Decay acts in every step, so what keeps a small table from overfitting would erase what a
+        # large one teaches.
+        settings["weight_decay"] *= min(round(6000 / examples, 4), 1)
+        settings["batch_size"] *= 4 if examples > 500_000 else 1
+    return settings

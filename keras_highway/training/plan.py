@@ -54,9 +54,7 @@ def plan(
         draft.data or data, draft.test_data or test_data, draft.options, like=like
     )
     default = default_recipe(model if isinstance(model, keras.Model) else draft, dataset.shape)
-    defaults = cookbook.read(default) | {
-        "epochs": cookbook.default_epochs(default, len(dataset.train))
-    }
+    defaults = cookbook.sized(default, len(dataset.train))
     if draft.weights or not draft.model:
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or (like is not None and stored.find_layer(like, Metadata)):

@@ -116,7 +116,6 @@ def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer, first: bool) -> Rec
         own,
         learning_rate=recipe.bottleneck_learning_rate,
         bottleneck_method=recipe.bottleneck_method,
-        bottleneck_whitening=recipe.bottleneck_whitening,
         bottleneck_penalty=recipe.bottleneck_penalty,
     )
 
@@ -128,14 +127,10 @@ def _set_to_principal_axes(
 
     A random basis spreads the variance over the units, so that dropout can take any of them.
     """
-    _, variances, axes = principal_axes(_inputs(model, layer, split))
-    variances, axes = variances[: layer.units], axes[:, : layer.units]
-    if len(variances):
-        relative = np.maximum(variances / variances.mean(), 1e-4)
-        axes = axes * relative ** (-recipe.bottleneck_whitening / 2)
+    axes = principal_axes(_inputs(model, layer, split))[2][:, : layer.units]
     random = np.random.default_rng(feed.derived_seed(recipe.seed, layer.name))
     basis, _ = np.linalg.qr(random.standard_normal((layer.units, layer.units)))
-    layer.kernel.assign((axes @ basis[: len(variances)]).astype("float32"))
+    layer.kernel.assign((axes @ basis[: axes.shape[1]]).astype("float32"))
 
 
 def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:

@@ -49,14 +49,13 @@ class Recipe:
 
     pretrain_epochs: Whole = 0
     pretrain_later_share: Positive = 1.0
-    pretrain_batch_size: Count = 100
-    pretrain_optimizer: Optimizer = "sgd"
-    pretrain_learning_rate: Positive = 1e-3
+    pretrain_batch_size: Count = 250
+    pretrain_optimizer: Optimizer = "adamw"
+    pretrain_learning_rate: Positive = 2e-3
     pretrain_input_dropout: Rate = 0.2
     pretrain_code_dropout: Rate = 0.5
     pretrain_start: Literal["examples", "random"] = "examples"
     bottleneck_method: Literal["pca", "autoencoder"] = "pca"
-    bottleneck_whitening: Annotated[float, Limit(lambda v: 0 <= v <= 1, "from 0 to 1")] = 0.0
     bottleneck_learning_rate: Positive = 1e-4
     bottleneck_penalty: NonNegative = 1e-3
     head_iterations: Whole = 100
@@ -127,7 +126,7 @@ class Recipe:
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` with dotted keys in place of nested tables."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in value.items()}
