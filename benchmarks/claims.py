@@ -51,22 +51,22 @@ SMALL_DENSE = SGD | {
     "data": "cifar10",
     "model": "zlin",
     "units": 1000,
-    "components": 800,
-    "dropout": 0.2,
+    "components": 200,
+    "dropout": 0.1,
     "epochs": 20,
     "batch_size": 250,
-    "learning_rate": 0.01,
+    "learning_rate": 0.02,
     "weight_decay": 0.0,
-    "pretrain_epochs": 30,
-    "pretrain_batch_size": 250,
+    "pretrain_epochs": 20,
+    "pretrain_later_share": 0.25,
     "head_iterations": 50,
 }
-RIVALS: dict[str, Settings] = {  # Each has 1.8 million weights.
+RIVALS: dict[str, Settings] = {  # Each has 1.2 million weights.
     "Z-Lin": {"bottleneck": 500},
     "ReLU-Lin": {"model": "relu_lin", "bottleneck": 500},
     "ReLU": {"model": "mlp"},
     "PReLU": {"model": "mlp", "activation": "prelu"},
-    "Maxout": {"model": "mlp", "activation": "maxout", "units": 630},
+    "Maxout": {"model": "mlp", "activation": "maxout", "units": 680},
     "batch norm": {"model": "mlp", "activation": "batch_norm"},
 }
 
