@@ -83,7 +83,7 @@ def detect() -> Cluster:
     if configured:
         return Cluster(_multi_worker_strategy())
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
-    return Cluster(tf.distribute.MirroredStrategy(devices) if len(devices) > 1 else None)
+    return Cluster(_mirrored_strategy(tuple(devices)) if len(devices) > 1 else None)
 
 
 def _has_several_workers() -> bool:
@@ -99,6 +99,14 @@ def _has_several_workers() -> bool:
             '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
         ) from error
     return True
+
+
+@functools.cache
+def _mirrored_strategy(devices: tuple[Any, ...]) -> Any:
+    """One for the process: a second would reuse the keys of the first's collective operations."""
+    import tensorflow as tf
+
+    return tf.distribute.MirroredStrategy(list(devices))
 
 
 @functools.cache
