@@ -20,6 +20,7 @@ __all__ = [
     "layers",
     "predict",
     "pretrain",
+    "serving",
     "train",
     "tuning",
     "zoo",
@@ -34,7 +35,7 @@ _FUNCTIONS = {
 }
 
 if TYPE_CHECKING:
-    from keras_highway import analysis, layers, tuning, zoo
+    from keras_highway import analysis, layers, serving, tuning, zoo
     from keras_highway.analysis.evaluation import evaluate
     from keras_highway.analysis.prediction import predict
     from keras_highway.serving import export

@@ -26,21 +26,21 @@ PAGE = CATALOGUE.parent / "docs" / "results.md"
 PAPERS = tomllib.loads((CATALOGUE / "papers.toml").read_text(encoding="utf-8"))
 
 
-def add(run: Path, name: str, data: str, ship: bool) -> None:
+def add(run: Path, name: str, data: str, ship: bool, class_names: list[str] | None) -> None:
     """`data` is the data set's TFDS name, which replaces the path of the copy that the run read."""
     folder = CATALOGUE / name
     folder.mkdir(exist_ok=True)
     recipe = tomllib.loads((run / "recipe.toml").read_text(encoding="utf-8"))
     results = json.loads((run / "metrics.json").read_text(encoding="utf-8"))
     if ship:
-        weights = _ship(run, recipe["model"], data)
+        weights = _ship(run, recipe["model"], data, class_names)
         accuracy = keras_highway.evaluate(weights, recipe["data"])["accuracy"]
         results |= {"weights": weights, "weights_test_accuracy": accuracy}
     (folder / "recipe.toml").write_text(tomli_w.dumps(recipe | {"data": data}), encoding="utf-8")
     (folder / "results.json").write_text(json.dumps(results, indent=2) + "\n")
 
 
-def _ship(run: Path, name: str, data: str) -> str:
+def _ship(run: Path, name: str, data: str, class_names: list[str] | None) -> str:
     """Trained kernels are rounded to float16. Statistics and biases stay whole."""
     model = stored.load(run)
     arrays = {
@@ -54,7 +54,7 @@ def _ship(run: Path, name: str, data: str) -> str:
     description = {
         "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         "input_shape": model.input_shape[1:],
-        "class_names": about.class_names,
+        "class_names": class_names or about.class_names,
         "architecture": about.architecture,
     }
     path.with_suffix(".json").write_text(json.dumps(description, indent=2) + "\n")
@@ -100,9 +100,10 @@ def main() -> None:
     adding.add_argument("name")
     adding.add_argument("--data", required=True, help="the data set's TFDS name")
     adding.add_argument("--ship", action="store_true", help="put the weights in the package")
+    adding.add_argument("--class-names", nargs="+", help="to ship, if the run had only numbers")
     arguments = parser.parse_args()
     if arguments.command == "add":
-        add(arguments.run, arguments.name, arguments.data, arguments.ship)
+        add(arguments.run, arguments.name, arguments.data, arguments.ship, arguments.class_names)
     PAGE.write_text(page(), encoding="utf-8")
 
 
