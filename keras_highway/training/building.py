@@ -11,6 +11,7 @@ from keras_highway._text import note
 from keras_highway.data.dataset import Dataset, Split
 from keras_highway.errors import UserError
 from keras_highway.layers import PCAWhitening
+from keras_highway.layers.metadata import Metadata
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.training import pretraining
 from keras_highway.training.cache import StageCache
@@ -86,8 +87,9 @@ def checked(model: keras.Model, data: Dataset) -> keras.Model:
             "train takes a functional or Sequential model with one Input and one output"
         )
     takes, gives = tuple(model.inputs[0].shape[1:]), tuple(model.outputs[0].shape[1:])
-    if len(takes) != len(data.shape) or any(
-        a not in (None, b) for a, b in zip(takes, data.shape, strict=True)
+    shape = data.shape[:2] if len(takes) == 2 and data.shape[2:] == (1,) else data.shape
+    if len(takes) != len(shape) or any(
+        a not in (None, b) for a, b in zip(takes, shape, strict=True)
     ):
         raise UserError(f"the model takes {takes}, not {data.shape}; set its input_shape")
     if gives != (len(data.class_names),):
@@ -96,12 +98,24 @@ def checked(model: keras.Model, data: Dataset) -> keras.Model:
         )
     if data.columns and not stored.columns(model):
         raise UserError("a model for a table is built from its columns; pass a zoo model's name")
-    ends = [layer.get_config() for layer in model.layers[-2:]]
-    softmax = any(isinstance(layer, keras.layers.Softmax) for layer in model.layers[-2:])
-    if softmax or any(config.get("activation") == "softmax" for config in ends):
-        return keras.Model(model.inputs[0], model.outputs[0], name=model.name)
-    output = keras.layers.Softmax(dtype="float32")(model.outputs[0])
+    if not model.trainable_weights:
+        raise UserError(f"{model.name} has no trainable weights; unfreeze a layer")
+    output, last = model.outputs[0], model.layers[-1]
+    if not any(_is_softmax(step) for step in list(_operations(model))[-2:]):
+        logits = last.input if isinstance(last, Metadata) else output
+        output = keras.layers.Softmax(dtype="float32")(logits)
     return keras.Model(model.inputs[0], output, name=model.name)
+
+
+def _operations(model: keras.Model) -> Iterator[keras.Operation]:
+    """The layers and the `keras.ops` of a model, and of the models inside it, in order."""
+    for step in getattr(model, "operations", model.layers):
+        yield from _operations(step) if isinstance(step, keras.Model) else [step]
+
+
+def _is_softmax(step: keras.Operation) -> bool:
+    activation = getattr(step, "activation", None)
+    return type(step).__name__ == "Softmax" or activation is keras.activations.softmax
 
 
 def _fine_tuned(recipe: Recipe, data: Dataset) -> keras.Model:

@@ -22,14 +22,19 @@ ROUND = 50
 """Iterations between restarts of the search direction, where a checkpoint can be taken."""
 
 
+def classifier(model: keras.Model) -> keras.layers.Dense:
+    layer = [layer for layer in model.layers if layer.weights][-1]
+    if not isinstance(layer, keras.layers.Dense) or not layer.use_bias:
+        raise UserError(f"{model.name} does not end in Dense with a bias; set head_iterations=0")
+    return layer
+
+
 def fit_head(session: Session, data: Dataset) -> None:
     """Minimises the mean cross-entropy plus `head_penalty` × ΣW², on the full batch."""
     recipe, state, model = session.recipe, session.state, session.model
     if STAGE in state.finished or not recipe.head_iterations:
         return
-    layer = [layer for layer in model.layers if layer.weights][-1]
-    if not isinstance(layer, keras.layers.Dense) or not layer.use_bias:
-        raise UserError(f"{model.name} does not end in Dense with a bias; set head_iterations=0")
+    layer = classifier(model)
     examples = pretraining.features(pretraining.below(model, layer), data.train)
     centre = examples.inputs.mean(axis=0, dtype="float64")
     # The bias is not penalised, so centring changes only how fast the optimum is reached.

@@ -7,16 +7,19 @@ from typing import Any
 
 import keras
 
+from keras_highway.data import forms
 from keras_highway.errors import UserError
 from keras_highway.training import building, cluster, cookbook, runner, unlabelled
 from keras_highway.training.cache import StageCache
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.folder import refuse_finished
-from keras_highway.training.plan import plan
+from keras_highway.training.plan import check_augmentation, plan
 from keras_highway.training.pretraining import pretrain_layers
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.runner import Run
 from keras_highway.training.session import Session
+
+_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
 def train(
@@ -47,6 +50,8 @@ def train(
 
     >>> run = keras_highway.train("hwcc19", "photos/", "run", epochs=20, flip=True, n=0.3)
     """
+    if any(isinstance(callback, _RATE_CALLBACKS) for callback in callbacks):
+        raise UserError("a callback cannot change the learning rate; set the recipe's schedule")
     replicas = cluster.detect()
     folder = None if out is None else Path(out)
     if folder and replicas.workers == 1:  # Spares the wait for the data.
@@ -88,6 +93,7 @@ def pretrain(
     stored = cookbook.merged(cookbook.read("default-zlin"), cookbook.read(recipe) if recipe else {})
     # The model is already built, so a recipe's arguments for it are checked and no more.
     complete = Recipe().updated({"model": "zlin", **stored}).updated(settings)
+    check_augmentation(complete, forms.example_shape(model))
     split = unlabelled.load(model, data, complete.options)
     building.adapt(model, split)
     session = Session(complete, Checkpoint(""), cluster.detect(), None)

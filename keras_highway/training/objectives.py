@@ -22,6 +22,8 @@ class Objective(abc.ABC):
 
     variables: list[keras.Variable]
     trainable: list[keras.Variable]
+    model: keras.Model | None = None
+    """The model that is called in training mode, if there is one."""
 
     @abc.abstractmethod
     def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,6 +40,8 @@ def squared_norm(variables: Sequence[keras.Variable]) -> Tensor:
 
 class Classification(Objective):
     """Cross-entropy of a model that gives probabilities."""
+
+    model: keras.Model
 
     def __init__(self, model: keras.Model, recipe: Recipe) -> None:
         self.model, self.recipe = model, recipe

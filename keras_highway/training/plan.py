@@ -40,6 +40,9 @@ def plan(
         like, asked = _with_weights(asked)
     elif like is not None and asked.get("weights"):
         raise UserError("weights go with a model's name; load them into your model before training")
+    about = stored.find_layer(like, Metadata) if like is not None else None
+    if about and about.crop:
+        asked = cookbook.merged({"crop": about.crop}, asked)
     asked = {"model": "hwcc19", "data": "sample", **asked}
     for key in ("data", "test_data"):
         if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
@@ -57,12 +60,16 @@ def plan(
     defaults = cookbook.sized(default, len(dataset.train))
     if draft.weights or not draft.model:
         defaults = {key: value for key, value in defaults.items() if "." not in key}
-    if draft.weights or (like is not None and stored.find_layer(like, Metadata)):
+    if draft.weights or about:
         defaults |= FINE_TUNING
     complete = Recipe().updated(cookbook.merged(defaults, asked))
-    if complete.augments and len(dataset.shape) != 3:
-        raise UserError("flip, shift, rotate and erase are for images; leave them out")
+    check_augmentation(complete, dataset.shape)
     return complete, dataset
+
+
+def check_augmentation(recipe: Recipe, shape: tuple[int | None, ...]) -> None:
+    if recipe.augments and len(shape) != 3:
+        raise UserError("flip, shift, rotate and erase are for images; leave them out")
 
 
 def default_recipe(model: Recipe | keras.Model, shape: tuple[int, ...]) -> str:
@@ -88,17 +95,16 @@ def _name(value: Any) -> str:
 
 def _with_weights(asked: dict[str, Any]) -> tuple[keras.Model | None, dict[str, Any]]:
     """The trained model that a run starts from, and `asked` over that model's own arguments."""
-    weights = _name(asked["weights"])
-    if Path(weights).exists():
+    weights, model = _name(asked["weights"]), asked.get("model", "hwcc19")
+    if weights in pretrained.available(model):  # Even if a folder of data has that name.
+        weights = f"{model}:{weights}"
+    elif Path(weights).exists():
         asked = {**asked, "weights": os.path.abspath(weights)}
         if weights.endswith(".weights.h5"):
             return None, asked
     elif ":" not in weights and not weights.endswith((".keras", ".h5")):
-        model = asked.get("model", "hwcc19")
-        if weights not in pretrained.available(model):
-            stored.read(model, weights)  # Raises the error that lists what there is.
-        weights = f"{model}:{weights}"
+        stored.read(model, weights)  # Raises the error that lists what there is.
     like = stored.load(weights)
     about = stored.metadata(like)
-    inherited = {"architecture": about.architecture}
+    inherited = {"architecture": stored.arguments(like)}
     return like, cookbook.merged(inherited, {"model": about.model} if about.model else {}, asked)

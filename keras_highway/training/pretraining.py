@@ -41,7 +41,8 @@ def encoders(model: keras.Model) -> list[Encoder]:
             found[-1].append(layer)
     if found and isinstance(found[-1][-1], keras.layers.Dense):  # The classifier.
         last_weights = [layer for layer in model.layers if layer.weights][-1]
-        found = found[:-1] if found[-1][-1] is last_weights else found
+        if found[-1][-1] is last_weights and last_weights.activation is not keras.activations.relu:
+            found.pop()
     if not found:
         raise UserError(f"{model.name} has no dense hidden layers; set pretrain_epochs=0")
     return found

@@ -18,8 +18,8 @@ from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
 from keras_highway.training.fit import fit
 from keras_highway.training.folder import RunFolder
-from keras_highway.training.head import fit_head
-from keras_highway.training.pretraining import pretrain_layers
+from keras_highway.training.head import classifier, fit_head
+from keras_highway.training.pretraining import encoders, pretrain_layers
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.session import Session
 from keras_highway.zoo import stored
@@ -69,6 +69,10 @@ def run(
                 building.adapt(session.model, data.train)
             whitening = stored.find_layer(session.model, PCAWhitening)
             state.components = whitening.components if whitening else None
+            if recipe.pretrain_epochs:  # These can refuse the model, so they come before `begin`.
+                encoders(session.model)
+                if recipe.head_iterations:
+                    classifier(session.model)
             if folder:
                 folder.begin(recipe)
             session.finish("statistics")

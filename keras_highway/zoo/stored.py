@@ -149,14 +149,17 @@ def read(model: str, weights: str | os.PathLike[str]) -> Stored:
         shape,
         network.outputs[0].shape[-1],
         about_model.class_names if about_model else (),
-        about_model.architecture if about_model else _gate_powers(network),
+        arguments(network),
         about_model.crop if about_model else None,
         columns(network),
     )
 
 
-def _gate_powers(network: keras.Model) -> dict[str, float]:
-    """`n` and `m` change what weights mean but no shape, so only the layers can tell them."""
+def arguments(network: keras.Model) -> Mapping[str, Any]:
+    """What the model's factory was given, as far as the model tells."""
+    if (about := find_layer(network, Metadata)) and about.model:
+        return about.architecture
+    # `n` and `m` change what weights mean but no shape, so a wrong one would go unnoticed.
     gates = [layer.gate for layer in network.layers if hasattr(layer, "gate")]
     return {"n": gates[0].n, "m": gates[0].m} if gates else {}
 

@@ -29,14 +29,21 @@ def _traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[...,
     return call
 
 
+def _supports_xla(layer: keras.layers.Layer) -> bool:
+    """Some of Keras's layers do not, such as `RandomRotation`."""
+    return layer.supports_jit and all(map(_supports_xla, getattr(layer, "layers", ())))
+
+
 class BackendStepper(Stepper):
     def prepare(self) -> None:
         # XLA is far slower than oneDNN on a CPU. On a GPU it compiles the whole step, or all but
         # the update where that has to wait for other replicas.
         self._gradients, self._one_step = self._differentiate, self._step
-        if hardware.gpu() and self.cluster.strategy:
+        model = self.objective.model
+        xla = hardware.gpu() and (model is None or _supports_xla(model))
+        if xla and self.cluster.strategy:
             self._gradients = tf.function(self._differentiate, jit_compile=True, autograph=False)
-        elif hardware.gpu():
+        elif xla:
             self._one_step = tf.function(self._step, jit_compile=True, autograph=False)
         self._run = _traced(self._distributed_step if self.cluster.strategy else self._steps)
 
@@ -72,7 +79,7 @@ class BackendStepper(Stepper):
         def forward(x: Tensor) -> Tensor:
             return tf.cast(model(tf.cast(x, tf.float32), training=False), tf.float32)
 
-        return _traced(forward, xla=hardware.gpu() is not None)
+        return _traced(forward, xla=hardware.gpu() is not None and _supports_xla(model))
 
     def _differentiate(self, resident: Tensor, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         with tf.GradientTape() as tape:

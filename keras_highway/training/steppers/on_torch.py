@@ -1,5 +1,6 @@
 """Steps on PyTorch, eagerly."""
 
+import zlib
 from collections.abc import Callable
 
 import keras
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from keras import ops
 
+from keras_highway.training import hardware
 from keras_highway.training.steppers.base import Chunk, Stepper
 
 
@@ -15,7 +17,10 @@ class BackendStepper(Stepper):
         total = ops.zeros(2)
         trainable = self.objective.trainable
         for batch in zip(*chunk, strict=True):
-            loss, sums = self.loss(self.resident, *map(ops.convert_to_tensor, batch))
+            # Here Keras's dropout draws from torch's global generator, which no checkpoint holds.
+            with torch.random.fork_rng([torch.cuda.current_device()] if hardware.gpu() else []):
+                torch.manual_seed(zlib.crc32(batch[-1].tobytes()))
+                loss, sums = self.loss(self.resident, *map(ops.convert_to_tensor, batch))
             gradients = torch.autograd.grad(loss, [v.value for v in trainable], allow_unused=True)
             with torch.no_grad():
                 self.optimizer.apply(gradients, trainable)
