@@ -1,7 +1,6 @@
 """Data-parallel training on two logical devices, and in two worker processes."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -43,9 +42,8 @@ train("zlin", "zlin", units=16, bottleneck=4, components=8, pretrain_epochs=1, e
 
 # Both replicas get the same example. A weight moves by half a step where just one mask kept it.
 if worker is None:
-    model = keras.Sequential(
-        [keras.Input((64,)), keras.layers.Dropout(0.5), keras.layers.Dense(2, kernel_initializer="zeros")]
-    )
+    dense = keras.layers.Dense(2, kernel_initializer="zeros")
+    model = keras.Sequential([keras.Input((64,)), keras.layers.Dropout(0.5), dense])
     data = np.ones((2, 64), "float32") * [[1], [-1]], np.array([0, 1])
     settings = dict(epochs=1, validation=0, optimizer="sgd", weight_decay=0, label_smoothing=0)
     keras_highway.train(model, data, **settings)

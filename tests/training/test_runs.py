@@ -144,5 +144,5 @@ def test_a_nan_loss_stops_training_and_keeps_the_last_good_checkpoint(
 
 
 def test_a_model_that_does_not_fit_the_data_is_named(images):
-    with pytest.raises(keras_highway.UserError, match="10,.* for 3 classes"):
+    with pytest.raises(keras_highway.UserError, match=r"10,.* for 3 classes"):
         train(zoo.mlp(input_shape=(15, 15, 3), units=4), images)
