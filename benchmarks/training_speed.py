@@ -1,7 +1,7 @@
 """Whole epochs of `train` beside plain Keras and PyTorch, each in a process of its own.
 
     python benchmarks/training_speed.py highway        # HWCC-19 on 32×32×3 images, batch 128
-    python benchmarks/training_speed.py autoencoder    # 800 features, 4000 zero-bias units, batch 200
+    python benchmarks/training_speed.py autoencoder    # 800 features, 4000 units, batch 200
 
 The inputs are random. The first epoch is warm-up, and the figure is the median of the others.
 The twins need PyTorch, which is not a dependency.

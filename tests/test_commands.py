@@ -25,7 +25,9 @@ def test_help_and_list_import_nothing_heavy(arguments):
 
 def test_list_names_every_model(capsys):
     assert main(["list"]) == 0
-    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]] == zoo.list_models()
+    assert [
+        line.split()[0] for line in capsys.readouterr().out.splitlines()[1:]
+    ] == zoo.list_models()
 
 
 def test_bare_train_is_hwcc19_on_the_sample(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """Keeps the catalogue: files a finished run, ships its weights, and writes the table of results.
 
-    python zoo/catalogue.py add RUN NAME --data cifar10 [--ship]
-    python zoo/catalogue.py table
+python zoo/catalogue.py add RUN NAME --data cifar10 [--ship]
+python zoo/catalogue.py table
 """
 
 import argparse
@@ -44,7 +44,9 @@ def _ship(run: Path, name: str, data: str, class_names: list[str] | None) -> str
     """Trained kernels are rounded to float16. Statistics and biases stay whole."""
     model = stored.load(run)
     arrays = {
-        f"{layer.name}/{index}": array.astype("float16" if w.trainable and w.ndim > 1 else "float32")
+        f"{layer.name}/{index}": array.astype(
+            "float16" if w.trainable and w.ndim > 1 else "float32"
+        )
         for layer in model.layers
         for index, (w, array) in enumerate(zip(layer.weights, layer.get_weights(), strict=True))
     }
