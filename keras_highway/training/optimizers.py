@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_highway.layers._common import Tensor
+from keras_highway.training.muon import Muon
 from keras_highway.training.recipe import Recipe
 
 
@@ -44,7 +45,8 @@ def make_optimizer(
     else:
         # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
         decay = recipe.weight_decay or None
-        optimizer = keras.optimizers.Adam(schedule, recipe.momentum, 0.99, weight_decay=decay)
+        rule = Muon if recipe.optimizer == "muon" else keras.optimizers.Adam
+        optimizer = rule(schedule, recipe.momentum, 0.99, weight_decay=decay)
         optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) < 2])
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)

@@ -13,7 +13,7 @@ from keras_highway.errors import UserError, unknown
 from keras_highway.zoo import registry
 
 FORMAT = 1
-Optimizer = Literal["adamw", "sgd"]
+Optimizer = Literal["adamw", "muon", "sgd"]
 _TABLE = {"fixed": True}
 
 

@@ -1,0 +1,49 @@
+"""Muon (Jordan and others, 2024) for convolution kernels, which Keras's own leaves to Adam."""
+
+import math
+
+import keras
+from keras import ops
+
+from keras_highway.layers._common import Tensor
+
+QUINTIC = (3.4445, -4.7750, 2.0315)
+"""Five rounds of this polynomial bring all but the smallest singular values to about 1."""
+ADAM_RMS = 0.2
+"""The usual size of an element of Adam's step. Matching it lets one rate serve both rules."""
+
+
+class Muon(keras.optimizers.Adam):
+    """A kernel moves along its orthogonalised Nesterov momentum. Other weights follow Adam."""
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self.kernel_momentums = [
+            self.add_variable_from_reference(v, "kernel_momentum") if len(v.shape) > 2 else None
+            for v in variables
+        ]
+
+    def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+        momentum = self.kernel_momentums[self._get_variable_index(variable)]
+        if momentum is None:
+            super().update_step(gradient, variable, learning_rate)
+            return
+        moved = self.beta_1 * momentum + gradient
+        self.assign(momentum, moved)
+        matrix = ops.reshape(gradient + self.beta_1 * moved, (-1, variable.shape[-1]))
+        rate = learning_rate * ADAM_RMS * math.sqrt(max(matrix.shape))
+        self.assign_sub(variable, ops.reshape(rate * orthogonalised(matrix), variable.shape))
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """`matrix` with its singular vectors kept and its singular values near 1."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return ops.transpose(orthogonalised(ops.transpose(matrix)))
+    a, b, c = QUINTIC
+    x = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7)
+    for _ in range(5):
+        gram = x @ ops.transpose(x)
+        x = a * x + (b * gram + c * (gram @ gram)) @ x
+    return x
