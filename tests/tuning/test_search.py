@@ -20,7 +20,8 @@ def test_tune_leaves_a_winner_that_train_repeats(source, tiny, read_csv, tmp_pat
     space, out = tmp_path / "space.toml", tmp_path / "search"
     space.write_text('oracle = "grid"\nlearning_rate = [1e-6, 0.03]\nseed = [3]\nbottleneck = 4\n')
     command = ["tune", "zlin_higgs", "--data", source, "--out", str(out), "--space", str(space)]
-    assert main([*command, *(f"--set={key}={value}" for key, value in tiny.items())]) == 0
+    command += ["--set=whiten=true", *(f"--set={key}={value}" for key, value in tiny.items())]
+    assert main(command) == 0
     assert "best: trial 1, with learning_rate=0.03, seed=3" in capsys.readouterr().out
 
     slow, best = read_csv(out / "trials.csv")
@@ -78,7 +79,7 @@ def test_a_search_with_no_winner_says_why(rows, tiny, read_csv, tmp_path):
 
 
 def test_trials_share_stages_and_get_what_they_would_alone(rows, tiny, tmp_path, capsys):
-    settings = tiny | {"pretrain_epochs": 1, "head_iterations": 3, "epochs": 0}
+    settings = tiny | {"pretrain_epochs": 1, "head_iterations": 3, "epochs": 0, "whiten": True}
     space = {"bottleneck": [1, 4]}
     assert search("zlin_higgs", rows, tmp_path, space=space, oracle="grid", **settings).best[
         "trial"
