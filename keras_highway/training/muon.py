@@ -1,6 +1,7 @@
 """Muon (Jordan and others, 2024) for convolution kernels, which Keras's own leaves to Adam."""
 
 import math
+from typing import Any
 
 import keras
 from keras import ops
@@ -14,7 +15,14 @@ ADAM_RMS = 0.2
 
 
 class Muon(keras.optimizers.Adam):
-    """A kernel moves along its orthogonalised Nesterov momentum. Other weights follow Adam."""
+    """A kernel moves along its orthogonalised Nesterov momentum. Other weights follow Adam.
+
+    `orthogonal_dtype` is the type of the orthogonalisation, which is rough enough for bfloat16.
+    """
+
+    def __init__(self, *args: Any, orthogonal_dtype: str = "float32", **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.orthogonal_dtype = orthogonal_dtype
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
@@ -34,15 +42,16 @@ class Muon(keras.optimizers.Adam):
         self.assign(momentum, moved)
         matrix = ops.reshape(gradient + self.beta_1 * moved, (-1, variable.shape[-1]))
         rate = learning_rate * ADAM_RMS * math.sqrt(max(matrix.shape))
-        self.assign_sub(variable, ops.reshape(rate * orthogonalised(matrix), variable.shape))
+        step = ops.cast(orthogonalised(matrix, self.orthogonal_dtype), variable.dtype)
+        self.assign_sub(variable, ops.reshape(rate * step, variable.shape))
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
+def orthogonalised(matrix: Tensor, dtype: str) -> Tensor:
     """`matrix` with its singular vectors kept and its singular values near 1."""
     if matrix.shape[0] > matrix.shape[1]:
-        return ops.transpose(orthogonalised(ops.transpose(matrix)))
+        return ops.transpose(orthogonalised(ops.transpose(matrix), dtype))
     a, b, c = QUINTIC
-    x = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7)
+    x = ops.cast(matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7), dtype)
     for _ in range(5):
         gram = x @ ops.transpose(x)
         x = a * x + (b * gram + c * (gram @ gram)) @ x

@@ -1,5 +1,6 @@
 """A recipe's optimiser and learning-rate schedule."""
 
+import functools
 import math
 from typing import Any
 
@@ -45,7 +46,9 @@ def make_optimizer(
     else:
         # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
         decay = recipe.weight_decay or None
-        rule = Muon if recipe.optimizer == "muon" else keras.optimizers.Adam
+        rough = "bfloat16" if policy == "mixed_bfloat16" else "float32"
+        muon = functools.partial(Muon, orthogonal_dtype=rough)
+        rule = muon if recipe.optimizer == "muon" else keras.optimizers.Adam
         optimizer = rule(schedule, recipe.momentum, 0.99, weight_decay=decay)
         optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) < 2])
     if policy == "mixed_float16":

@@ -17,18 +17,19 @@ def flattened_spectrum(matrix):
 
 
 @pytest.mark.parametrize("shape", [(3, 3, 4, 6), (1, 1, 3, 8), (5, 2, 4)])
-def test_a_kernel_follows_its_orthogonalised_momentum(shape):
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 1e-2)])
+def test_a_kernel_follows_its_orthogonalised_momentum(shape, dtype, tolerance):
     random = np.random.default_rng(0)
     expected, momentum = random.normal(size=shape), 0
     kernel = keras.Variable(expected, dtype="float32")
-    optimizer = Muon(0.1, beta_1=0.8, weight_decay=0.5)
+    optimizer = Muon(0.1, beta_1=0.8, weight_decay=0.5, orthogonal_dtype=dtype)
     for gradient in random.normal(size=(3, *shape)):
         optimizer.apply([keras.ops.convert_to_tensor(gradient, "float32")], [kernel])
         momentum = 0.8 * momentum + gradient
         step = flattened_spectrum((gradient + 0.8 * momentum).reshape(-1, shape[-1]))
         step *= 0.2 * np.sqrt(max(step.shape))
         expected = expected * (1 - 0.1 * 0.5) - 0.1 * step.reshape(shape)
-    np.testing.assert_allclose(kernel.numpy(), expected, atol=1e-4)
+    np.testing.assert_allclose(kernel.numpy(), expected, atol=tolerance)
 
 
 def test_other_weights_follow_adam_and_a_zero_gradient_moves_nothing():
