@@ -37,8 +37,6 @@ def spread(ax: Axes, runs: pd.DataFrame, x: str, y: str, series: str) -> None:
             ax.set_xticks(range(len(places)), places)
     if y == "val_accuracy":
         ax.yaxis.set_major_formatter(PercentFormatter(1))
-    if len(groups) > 1:
-        ax.legend(frameon=False, fontsize=9)
     plots.title(ax, TITLES[y])
 
 
@@ -58,6 +56,9 @@ def report(claim: str, folder: Path) -> str:
         else:
             spread(ax, last, "position", key, "series")
         ax.set_xlabel(AXES.get(claim, "epoch"))
+    marks, labels = axes[0].get_legend_handles_labels()
+    if len(labels) > 1:
+        figure.legend(marks, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     figure.savefig(folder / "figure.png")
 
     def cell(values: pd.Series) -> str:
