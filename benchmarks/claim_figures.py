@@ -56,12 +56,16 @@ def report(claim: str, folder: Path) -> str:
         else:
             spread(ax, last, "position", key, "series")
         ax.set_xlabel(AXES.get(claim, "epoch"))
+    if claim == "depth":
+        axes[1].set_yscale("log")
     marks, labels = axes[0].get_legend_handles_labels()
     if len(labels) > 1:
         figure.legend(marks, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     figure.savefig(folder / "figure.png")
 
     def cell(values: pd.Series) -> str:
+        if values.isna().all():
+            return "all diverged"
         form = ".1%" if values.name == "val_accuracy" else ".3f"
         failed = f", {values.isna().sum()} diverged" if values.hasnans else ""
         return f"{values.mean():{form}} ({values.min():{form}} to {values.max():{form}}){failed}"

@@ -50,6 +50,13 @@ THIN = SGD | {
     "learning_rate": 0.01,
     "weight_decay": 0.0,
 }
+THIN_BLOCKS: dict[str, Settings] = {  # A layer of each has about 5,100 weights.
+    "none": {"block": "none", "units": 71},
+    "highway at -2": {"block": "highway", "units": 50, "gate_bias": -2},
+    "hwgc at 3": {"block": "hwgc", "units": 50, "gate_bias": 3},
+    "highway": {"block": "highway", "units": 50},
+    "hwgc": {"block": "hwgc", "units": 50},
+}
 SMALL_DENSE = SGD | {
     "data": "cifar10",
     "model": "zlin",
@@ -96,9 +103,9 @@ CLAIMS = {
     "depth": Claim(
         THIN,
         {
-            (block, depth): {"block": block, "depth": depth, "units": units}
+            (series, depth): settings | {"depth": depth}
             for depth in (10, 20, 50, 100)
-            for block, units in (("none", 71), ("highway", 50), ("hwgc", 50))
+            for series, settings in THIN_BLOCKS.items()
         },
     ),
     "rivals": Claim(

@@ -1,5 +1,8 @@
 """Turns the dense architectures into Keras layers."""
 
+import dataclasses
+import math
+
 import keras
 
 from keras_highway.errors import UserError
@@ -52,6 +55,12 @@ def _zlin(x: Tensor, net: ZLin) -> Tensor:
 
 
 def _mlp(x: Tensor, net: MLP) -> Tensor:
+    if net.gate_bias is None and net.block in ("highway", "hwgc") and net.depth > 2:
+        # All the blocks together start by transforming about as much as one block would alone.
+        # With each at the usual bias, the signal of a deep network fades or overflows.
+        shift = math.log(net.depth - 1)
+        bias = -2 - shift if net.block == "highway" else 3 + shift
+        net = dataclasses.replace(net, gate_bias=bias)
     for index in range(1, net.depth + 1):
         name = f"dense{index}"
         fx = _hidden(drop(x, net.dropout, name), net, name)

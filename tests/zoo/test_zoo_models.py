@@ -103,6 +103,20 @@ def test_the_arguments_of_keras_applications():
     assert np.abs(np.sum(model(IMAGES), axis=1) - 1).min() > 1e-3
 
 
+@pytest.mark.parametrize("block", ["highway", "hwgc"])
+def test_a_hundred_gated_layers_start_with_a_signal_of_the_size_of_one(block):
+    def growth(**options):
+        keras.utils.set_random_seed(0)
+        model = zoo.mlp(input_shape=(20,), units=50, depth=100, block=block, **options)
+        ends = [model.get_layer(name).output for name in ("dense1_relu", "block99")]
+        x = np.random.default_rng(0).normal(size=(64, 20)).astype("float32")
+        first, last = keras.Model(model.input, ends)(x)
+        return np.std(last) / np.std(first)
+
+    assert 0.5 < growth() < 2
+    assert not 0.1 < growth(gate_bias={"highway": -2, "hwgc": 3}[block]) < 10
+
+
 def test_gate_arguments_reach_every_gate():
     model = zoo.hwcc32(n=0.3, m=2, gate_bias=1, max_norm=5, compression=9, **TINY)
     blocks = [layer for layer in model.layers if isinstance(layer, layers.HWCCBlock)]
