@@ -68,7 +68,7 @@ def test_sgd_steps_match_numpy(vectors):
             weights[i] = weights[i] + velocities[i]
     settings = {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 0.05, "warmup": 0}
     settings |= {"schedule": "linear", "label_smoothing": 0.3, "validation": 0}
-    train(model, vectors, epochs=3, batch_size=240, **settings)
+    train(model, vectors, epochs=3, batch_size=240, precision="float32", **settings)
     for ours, expected in zip(model.get_weights(), weights, strict=True):
         np.testing.assert_allclose(ours, expected, atol=1e-5)
 
@@ -85,7 +85,7 @@ def test_mixed_precision_learns_and_gives_a_float32_model(precision, vectors):
 def test_early_stopping_keeps_the_best_epoch(vectors):
     noise = np.random.default_rng(0).permutation(vectors[1])
     settings = DENSE | {"units": 64, "epochs": 50, "patience": 3, "learning_rate": 0.03}
-    run = train("mlp", (vectors[0], noise), **settings)
+    run = train("mlp", (vectors[0], noise), precision="float32", **settings)
     losses = [row["val_loss"] for row in run.history]
     assert len(losses) == np.argmin(losses) + 4 < 50
     assert run.metrics["validation_loss"] == pytest.approx(min(losses))
