@@ -36,7 +36,8 @@ def add(run: Path, name: str, data: str, ship: bool, class_names: list[str] | No
         weights = _ship(run, recipe["model"], data, class_names)
         accuracy = keras_highway.evaluate(weights, recipe["data"])["accuracy"]
         results |= {"weights": weights, "weights_test_accuracy": accuracy}
-    (folder / "recipe.toml").write_text(tomli_w.dumps(recipe | {"data": data}), encoding="utf-8")
+    recipe |= {"data": data, "weights": Path(recipe["weights"]).name}
+    (folder / "recipe.toml").write_text(tomli_w.dumps(recipe), encoding="utf-8")
     (folder / "results.json").write_text(json.dumps(results, indent=2) + "\n")
 
 
@@ -68,12 +69,14 @@ def _row(folder: Path) -> list[Any]:
     results = json.loads((folder / "results.json").read_text())
     accuracy = results.get("weights_test_accuracy", results["test_accuracy"])
     pretraining = f"{results['pretrain_epochs']} + " if results["pretrain_epochs"] else ""
+    recipe = tomllib.loads((folder / "recipe.toml").read_text(encoding="utf-8"))
+    start = ", **from trained weights**" if recipe["weights"] else ""
     return [
         f"[{folder.name}](../zoo/{folder.name}/README.md)",
         f"**{accuracy:.2%}**",
         PAPERS["results"].get(folder.name, "none"),
         ", ".join(results["augmentation"]) or "none",
-        f"{pretraining}{results['epochs']}",
+        f"{pretraining}{results['epochs']}{start}",
         results["hardware"],
         duration(results["seconds"]),
         f"`{results['weights']}`" if "weights" in results else "",
