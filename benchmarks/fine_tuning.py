@@ -2,8 +2,8 @@
 
     python benchmarks/fine_tuning.py --data fashion_mnist
 
-Both use the guide's settings on the same images, at 32×32 in colour. A figure is the mean accuracy on the
-source's whole test split over the seeds, with the lowest and the highest.
+Both use the guide's settings on the same images, at 32×32 in colour. A figure is the mean
+accuracy on the source's whole test split over the seeds, with the lowest and the highest.
 """
 
 import argparse
