@@ -20,7 +20,8 @@ def test_tune_leaves_a_winner_that_train_repeats(source, tiny, read_csv, tmp_pat
     space, out = tmp_path / "space.toml", tmp_path / "search"
     space.write_text('oracle = "grid"\nlearning_rate = [1e-6, 0.03]\nseed = [3]\nbottleneck = 4\n')
     command = ["tune", "zlin_higgs", "--data", source, "--out", str(out), "--space", str(space)]
-    command += ["--set=whiten=true", *(f"--set={key}={value}" for key, value in tiny.items())]
+    settings = tiny | {"whiten": "true", "batch_size": 5}  # Enough steps to learn from any seed.
+    command += [f"--set={key}={value}" for key, value in settings.items()]
     assert main(command) == 0
     assert "best: trial 1, with learning_rate=0.03, seed=3" in capsys.readouterr().out
 
