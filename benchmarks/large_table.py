@@ -28,9 +28,10 @@ MOST_GB = 6
 MOST_SLOWING = 1.5
 LOAD = """
 import sys, time
-from keras_highway.data import tables, table_options
+from keras_highway.data.tables import reading
+from keras_highway.data.tables import options as table_options
 start, cpu = time.perf_counter(), time.process_time()
-data = tables.load_table(sys.argv[1], None, table_options.TableOptions(target="label"))
+data = reading.load_table(sys.argv[1], None, table_options.TableOptions(target="label"))
 print(time.perf_counter() - start, time.process_time() - cpu, len(data.train.inputs))
 """
 

@@ -9,9 +9,9 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
+from keras_highway._version import __version__ as __version__
 from keras_highway.errors import UserError
 
-__version__ = "0.1.0"
 __all__ = [
     "UserError",
     "analysis",
@@ -27,19 +27,19 @@ __all__ = [
 ]
 
 _FUNCTIONS = {
-    "train": "training.job",
-    "pretrain": "training.job",
-    "evaluate": "analysis.evaluation",
-    "predict": "analysis.prediction",
+    "train": "training.train",
+    "pretrain": "training.train",
+    "evaluate": "inference.evaluation",
+    "predict": "inference.prediction",
     "export": "serving",
 }
 
 if TYPE_CHECKING:
     from keras_highway import analysis, layers, serving, tuning, zoo
-    from keras_highway.analysis.evaluation import evaluate
-    from keras_highway.analysis.prediction import predict
+    from keras_highway.inference.evaluation import evaluate
+    from keras_highway.inference.prediction import predict
     from keras_highway.serving import export
-    from keras_highway.training.job import pretrain, train
+    from keras_highway.training.train import pretrain, train
 
 
 def __getattr__(name: str) -> Any:

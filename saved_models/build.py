@@ -9,8 +9,8 @@ from pathlib import Path
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 from keras_highway import UserError, __version__, serving, zoo
-from keras_highway.serving import job, publish, runners
-from keras_highway.zoo import pretrained, stored
+from keras_highway.serving import exporting, publish, version_folder
+from keras_highway.zoo import loading, pretrained
 
 
 def build(folder: Path, mount: str) -> None:
@@ -24,11 +24,11 @@ def build(folder: Path, mount: str) -> None:
 def up_to_date(source: str, base: Path) -> Path | None:
     """The newest version, if this release exported it from these weights."""
     newest = publish.versions(base)[-1:]
-    if not newest or not (newest[0] / runners.RECORD).exists():
+    if not newest or not (newest[0] / version_folder.RECORD).exists():
         return None
-    record = json.loads((newest[0] / runners.RECORD).read_bytes())
+    record = json.loads((newest[0] / version_folder.RECORD).read_bytes())
     made_from = record["weights_sha256"], record["libraries"]["keras_highway"]
-    return newest[0] if made_from == (job.digest(stored.load(source)), __version__) else None
+    return newest[0] if made_from == (exporting.digest(loading.load(source)), __version__) else None
 
 
 if __name__ == "__main__":

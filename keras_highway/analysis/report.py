@@ -8,20 +8,22 @@ from typing import Any
 
 import keras
 
-from keras_highway import __version__, _files
+from keras_highway import _files
 from keras_highway._text import note
-from keras_highway.analysis import cost, inference, markup, plots, report_errors, report_layers
+from keras_highway._version import __version__
+from keras_highway.analysis import cost, markup, plots, report_errors, report_layers
 from keras_highway.analysis.markup import Html, tag
 from keras_highway.analysis.survey import Survey, survey
 from keras_highway.data import sources
 from keras_highway.errors import UserError
-from keras_highway.zoo import pretrained, stored
+from keras_highway.inference import predictor
+from keras_highway.zoo import loading, pretrained
 
 _TEMPLATE = Path(__file__).with_name("report.html")
 
 
 def inspect(
-    model: stored.ModelSource,
+    model: loading.ModelSource,
     data: Any,
     out: str | os.PathLike[str],
     *,
@@ -42,19 +44,19 @@ def inspect(
     path = Path(out) / "report.html"
     if path.parent.is_file():
         raise UserError(f"{path.parent} is a file; give a folder for report.html with --out")
-    network = stored.load(model)
-    inference.count_classes(network)
+    network = loading.load(model)
+    predictor.count_classes(network)
     examples = sources.load_for(network, data, sources.options_for(network, options), split)
     path.parent.mkdir(parents=True, exist_ok=True)
     note(f"Inspecting {network.name} on {len(examples):,} examples")
 
     found = survey(network, examples)
-    names = stored.metadata(network).class_names
+    names = loading.metadata(network).class_names
     history = _read_history(_history_file(model))
     sections = {
         "Learning curves": _curves(history),
         "Confusion matrix": report_errors.confusion(found, names),
-        "Worst mistakes": report_errors.mistakes(found, names, stored.columns(network)),
+        "Worst mistakes": report_errors.mistakes(found, names, loading.columns(network)),
         "Gates": report_layers.gates(network, found, history),
         "Gate maps": report_layers.gate_maps(network, found, names),
         "Hidden layers": report_layers.hidden_layers(network, found),
@@ -72,7 +74,7 @@ def _name(source: Any, otherwise: str) -> str:
     return os.fsencode(source).decode(errors="replace") if is_path else otherwise
 
 
-def _history_file(model: stored.ModelSource) -> Path | None:
+def _history_file(model: loading.ModelSource) -> Path | None:
     if isinstance(model, keras.Model):
         return None
     path = Path(model)
@@ -113,7 +115,7 @@ def _headlines(model: keras.Model, found: Survey) -> dict[str, str]:
     return {
         "accuracy": f"{found.correct / found.examples:.2%}",
         "examples": f"{found.examples:,}",
-        "classes": f"{len(stored.metadata(model).class_names):,}",
+        "classes": f"{len(loading.metadata(model).class_names):,}",
         "parameters": f"{cost.parameters(model):,}",
         "multiply-adds": f"{cost.multiply_adds(model, found.inputs):,}",
     }

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
-from keras_highway.analysis import inference
-from keras_highway.data import forms
+from keras_highway.data import shapes
 from keras_highway.data.dataset import Split
+from keras_highway.inference import predictor
 
 MISTAKES = 24
 PICTURED_CLASSES = 100
@@ -66,10 +66,10 @@ def survey(model: keras.Model, split: Split) -> Survey:
     mistakes: list[Mistake] = []
     exemplars: dict[int, np.ndarray] = {}
     sample, start = [], 0
-    for x, labels in split.batches(inference.batch_size(model)):
+    for x, labels in split.batches(predictor.batch_size(model)):
         if not start:
-            forms.note_scale(model, x)
-        scores = inference.finite(inference.of_batch(model, x))
+            shapes.note_scale(model, x)
+        scores = predictor.finite(predictor.of_batch(model, x))
         predicted = scores.argmax(axis=1)
         confusion.update(zip(labels.tolist(), predicted.tolist(), strict=True))
         mistakes = heapq.nlargest(MISTAKES, [*mistakes, *_worst(x, labels, scores, start)])
@@ -84,7 +84,7 @@ def survey(model: keras.Model, split: Split) -> Survey:
 
 def in_layout(model: keras.Model, batch: np.ndarray) -> np.ndarray:
     """A batch of a `Split`, where images have their channels last, as the model takes it."""
-    if forms.takes_channels_first(model):
+    if shapes.takes_channels_first(model):
         return batch.transpose(0, 3, 1, 2)
     return batch[..., 0] if len(model.inputs[0].shape) == 3 else batch
 

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from keras_highway import __version__
 from keras_highway._text import note
+from keras_highway._version import __version__
 from keras_highway.errors import UserError
 
 _COMMANDS = ("list", "train", "evaluate", "predict", "tune", "export", "inspect", "benchmark")

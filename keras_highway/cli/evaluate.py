@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_highway.analysis.evaluation import evaluate
+    from keras_highway.inference.evaluation import evaluate
 
     options = _options.settings(arguments, "target")
     figures = evaluate(arguments.model, arguments.data, **options)

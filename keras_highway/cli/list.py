@@ -11,9 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.recipes:
-        from keras_highway.training import cookbook
+        from keras_highway.training import recipe_files
 
-        print("\n".join(cookbook.names()))
+        print("\n".join(recipe_files.names()))
         return
     print(f"{'model':12}{'input':12}{'classes':>7}  weights")
     for name in list_models():

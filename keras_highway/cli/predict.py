@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_highway.analysis.prediction import Prediction, predictions
+    from keras_highway.inference.prediction import Prediction, predictions
 
     header = csv_line(Prediction._fields)  # It waits for a row, so a refusal prints nothing.
     for found in predictions(arguments.model, arguments.inputs, **_options.settings(arguments)):

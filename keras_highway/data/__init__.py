@@ -1,0 +1,1 @@
+"""Every source of examples, and the one `Dataset` type that it becomes."""

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_highway.data import images, labels, storage
+from keras_highway.data import labels, storage
 from keras_highway.data.dataset import Indexed, Split
-from keras_highway.data.images import Form
+from keras_highway.data.images import conversion
+from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.parts import Part, Parts
 from keras_highway.errors import UserError
@@ -78,7 +79,7 @@ def in_form(batch: np.ndarray, form: Form, name: str) -> np.ndarray:
     if have == want or (1 in (len(have), len(want)) and math.prod(have) == math.prod(want)):
         return batch.reshape(-1, *want)
     if len(have) == len(want) == 3 and (have[2] == want[2] or {have[2], want[2]} == {1, 3}):
-        return np.stack([images.convert(image, form) for image in batch])
+        return np.stack([conversion.convert(image, form) for image in batch])
     raise UserError(f"{name} has examples of shape {have}; give examples of shape {want}")
 
 

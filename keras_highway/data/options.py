@@ -4,7 +4,7 @@ import dataclasses
 from typing import Annotated
 
 from keras_highway._settings import Limit
-from keras_highway.data.table_options import TableOptions
+from keras_highway.data.tables.options import TableOptions
 
 Channels = Annotated[int, Limit(lambda v: v in (1, 3), "1 (grey) or 3 (colour)")]
 Crop = Annotated[float, Limit(lambda v: 0 < v <= 1, "above 0 and at most 1")]

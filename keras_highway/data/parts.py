@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from keras_highway.data.dataset import Split
-from keras_highway.data.images import Form
+from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 
 

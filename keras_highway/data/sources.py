@@ -14,24 +14,15 @@ import numpy as np
 
 from keras_highway._settings import updated
 from keras_highway._text import note
-from keras_highway.data import (
-    arrays,
-    decoding,
-    folders,
-    forms,
-    idx,
-    records,
-    splitting,
-    storage,
-    tfds,
-)
+from keras_highway.data import arrays, shapes, splitting, storage, tfds
 from keras_highway.data.dataset import Dataset, Indexed, Split
-from keras_highway.data.images import Form
+from keras_highway.data.images import decoding, folders, idx, records
+from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
 from keras_highway.data.parts import Part, Parts
 from keras_highway.errors import UserError, unknown
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 
 SAMPLE = Path(__file__).with_name("sample.npz")
 MOST_VALIDATION_IMAGES = 5000
@@ -80,7 +71,7 @@ def load(
         split: part.labels.named(options.class_names).indices(labels.names, part.name)
         for split, (part, _) in chosen.items()
     }
-    form = forms.for_training(train.shape, options, like)
+    form = shapes.for_training(train.shape, options, like)
     if isinstance(train, folders.FolderPart | records.EncodedPart) and not (
         options.image_size or like
     ):
@@ -107,12 +98,12 @@ def load_for(
     """
     if split not in ("train", "validation", "test"):
         raise unknown("split", split, ["train", "validation", "test"])
-    class_names = stored.metadata(model).class_names
+    class_names = loading.metadata(model).class_names
     if isinstance(source, Dataset):
         return _split_of(source, split, model)
     if is_table(source):
         return _table_for(model, source, options, split)
-    forms.check_takes_numbers(model)
+    shapes.check_takes_numbers(model)
     parts = _parts(source)
     if split == "test":
         part, rows = _whole(_held_out(parts)["test"]())
@@ -123,13 +114,13 @@ def load_for(
             raise UserError("there are no validation examples; set validation above 0")
         part, rows = chosen[split]
     codes = part.labels.named(options.class_names).indices(class_names, part.name)
-    return part.read(rows, codes, forms.for_model(model, part.shape, options))
+    return part.read(rows, codes, shapes.for_model(model, part.shape, options))
 
 
 def options_for(model: keras.Model, given: Mapping[str, Any]) -> SourceOptions:
     """The options `given`, over those that the model's training table was read with."""
     given = {key: value for key, value in given.items() if value is not None}
-    trained_with = stored.metadata(model).source_options
+    trained_with = loading.metadata(model).source_options
     kept = {key: trained_with[key] for key in _READING if key in trained_with.keys() - given}
     usual = updated(_DEFAULTS, kept)
     if notable := [
@@ -145,9 +136,9 @@ def is_table(source: Any) -> bool:
         path = Path(source)
         if not path.is_file() or _is_sample(source) or path.suffix.lower() == ".npz":
             return tfds.is_table(source) and not path.exists()
-        from keras_highway.data import tables
+        from keras_highway.data.tables import reading
 
-        return tables.is_table(path)
+        return reading.is_table(path)
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
@@ -247,7 +238,7 @@ def _split_of(dataset: Dataset, split: str, model: keras.Model) -> Split:
         found = found or dataset.validation or dataset.train
     if found is None:
         raise UserError("there are no validation examples; set validation above 0")
-    names = stored.metadata(model).class_names
+    names = loading.metadata(model).class_names
     if names == dataset.class_names:
         return found
     if not isinstance(found, Indexed):
@@ -269,23 +260,23 @@ def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, Any, SourceOptio
 def _load_table(
     source: Any, test_data: Any, options: SourceOptions, like: keras.Model | None
 ) -> Dataset:
-    from keras_highway.data import tables
+    from keras_highway.data.tables import reading
 
     if test_data is not None and not is_table(test_data):
         raise UserError("the test data is missing or not a table; give one like the training data")
     rows, test, options = _rows_of(source, options)
     test = test if test_data is None else test_data
-    return tables.load_table(rows, test, options, stored.columns(like) if like else None)
+    return reading.load_table(rows, test, options, loading.columns(like) if like else None)
 
 
 def _table_for(model: keras.Model, source: Any, options: SourceOptions, split: str) -> Split:
-    from keras_highway.data import tables
+    from keras_highway.data.tables import reading
 
-    columns = forms.columns(model, source)
+    columns = shapes.columns(model, source)
     if options.target is None:
-        target = stored.metadata(model).source_options.get("target")
+        target = loading.metadata(model).source_options.get("target")
         options = dataclasses.replace(options, target=target)
     if split != "test":
         return _split_of(_load_table(source, None, options, model), split, model)
     rows, test, options = _rows_of(source, options)
-    return tables.table_for(test or rows, options, columns, stored.metadata(model).class_names)
+    return reading.table_for(test or rows, options, columns, loading.metadata(model).class_names)

@@ -20,10 +20,11 @@ from typing import Any
 import numpy as np
 
 from keras_highway._text import note
-from keras_highway.data import arrays, images, storage
+from keras_highway.data import arrays, storage
+from keras_highway.data.images import conversion
+from keras_highway.data.images.records import EncodedPart, Reorder
 from keras_highway.data.labels import Labels
 from keras_highway.data.parts import Part, Parts
-from keras_highway.data.records import EncodedPart, Reorder
 from keras_highway.errors import UserError
 
 TABLE_TARGET = "class_label"
@@ -219,7 +220,7 @@ def _part(builder: Any, splits: Sequence[str]) -> Part:
     names = tuple(n if uses[n] == 1 else f"{n} ({i})" for i, n in enumerate(label.names))
     count = sum(info.num_examples for key, info in builder.info.splits.items() if key in splits)
     shape = tuple(image.shape)
-    if not (images.is_small(shape) and _can_keep(count * math.prod(shape))):
+    if not (conversion.is_small(shape) and _can_keep(count * math.prod(shape))):
         return EncodedPart(name, functools.partial(_records, builder, splits), names, shape)
     note(f"Reading {name}")
     pairs = _examples(builder, splits, encoded=False).map(lambda e: (e[keys[0]], e[keys[1]]))

@@ -4,7 +4,7 @@
 >>> configure("saved_models")
 """
 
-from keras_highway.serving.job import export
+from keras_highway.serving.exporting import export
 from keras_highway.serving.repository import configure
 
 __all__ = ["configure", "export"]

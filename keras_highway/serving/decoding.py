@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from keras_highway.data.images import BACKGROUND, Form
+from keras_highway.data.images.conversion import BACKGROUND, Form
 from keras_highway.layers._common import Tensor
 
 _LUMA = (0.299, 0.587, 0.114)

@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_highway.data import forms
+from keras_highway.data import shapes
 from keras_highway.errors import UserError
 from keras_highway.layers._common import Tensor
 from keras_highway.serving import tables
 from keras_highway.serving.fold import inference_graph
 from keras_highway.serving.graph import EXACT, Activation
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 from keras_highway.zoo.precision import with_policy
 
 MAX_BYTES = 2_000_000_000
@@ -39,7 +39,7 @@ class Network:
             model = with_policy(model, "float32")
         self.model = model
         self.graph = inference_graph(model)
-        columns = stored.columns(model) or ()
+        columns = loading.columns(model) or ()
         self.columns = columns if any(c.categories is not None for c in columns) else ()
         self.inputs = _identified(self._specs())
         self.examples = self._examples()
@@ -53,7 +53,7 @@ class Network:
         squashed = isinstance(last, Activation) and last.name == "sigmoid"
         self._logits = not squashed and (self._binary or not sums_to_one)
 
-        about = stored.metadata(model)
+        about = loading.metadata(model)
         self.crop = about.crop
         self.class_names = about.class_names
         if self._binary and len(self.class_names) != 2:
@@ -89,7 +89,7 @@ class Network:
 
     def in_layout(self, batch: np.ndarray) -> np.ndarray:
         """A batch of a `Split`, where images have their channels last, as the model takes it."""
-        if forms.takes_channels_first(self.model):
+        if shapes.takes_channels_first(self.model):
             batch = batch.transpose(0, 3, 1, 2)
         (tensor,) = self.model.inputs
         return np.ascontiguousarray(batch[..., 0] if tensor.ndim == 3 else batch, tensor.dtype)
@@ -120,7 +120,7 @@ class Network:
 
     def _examples(self) -> list[np.ndarray]:
         random = np.random.default_rng(0)
-        if columns := stored.columns(self.model):
+        if columns := loading.columns(self.model):
             return [tables.made_up(columns, 4, random)]
         examples = []
         for spec in self.inputs.values():

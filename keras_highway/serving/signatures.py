@@ -10,12 +10,12 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
-from keras_highway.data import forms
-from keras_highway.data.images import Form
+from keras_highway.data import shapes
+from keras_highway.data.images.conversion import Form
 from keras_highway.layers._common import Tensor
-from keras_highway.serving import decoding, runners
+from keras_highway.serving import decoding, version_folder
 from keras_highway.serving.network import Network, Request
-from keras_highway.serving.runtimes import DEFAULT
+from keras_highway.serving.standalone import DEFAULT
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
 MOST_CONSTANTS = 8_000_000
@@ -42,7 +42,7 @@ def write(network: Network, folder: Path, precision: str) -> None:
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         assert form is not None
         images = decoding.decode(image_bytes, form)
-        first = forms.takes_channels_first(network.model)
+        first = shapes.takes_channels_first(network.model)
         return serve_uint8(tf.transpose(images, (0, 3, 1, 2)) if first else images)
 
     signatures = {DEFAULT: classify}
@@ -73,7 +73,7 @@ def requests(
         pixels = arrays[0].astype("uint8")
         found["serve_uint8"] = {"images": pixels}
         if _file_form(network):
-            first = forms.takes_channels_first(network.model)
+            first = shapes.takes_channels_first(network.model)
             files = [_png(np.moveaxis(image, 0, 2) if first else image) for image in pixels]
             found["serve_bytes"] = {"image_bytes": np.array(files, object)}
     return found
@@ -104,7 +104,7 @@ def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
 
 def _file_form(network: Network) -> Form | None:
     """What a file is brought to, if the model takes grey or RGB images of one size."""
-    shape: Any = forms.example_shape(network.model) if network.takes_images else (None,)
+    shape: Any = shapes.example_shape(network.model) if network.takes_images else (None,)
     return Form(shape, network.crop) if None not in shape and shape[2] in (1, 3) else None
 
 
@@ -118,11 +118,11 @@ def _restore_names(folder: Path, names: Mapping[str, str]) -> None:
     """A function's arguments must be identifiers, but a server's clients may use any name."""
     if all(identifier == name for identifier, name in names.items()):
         return
-    saved = runners.read_saved_model(folder)
+    saved = version_folder.read_saved_model(folder)
     signature = saved.meta_graphs[0].signature_def[DEFAULT]
     inputs = {names[key]: info.SerializeToString() for key, info in signature.inputs.items()}
     signature.ClearField("inputs")
     for name, info in inputs.items():
         signature.inputs[name].ParseFromString(info)
-    (folder / runners.FILES["savedmodel"]).write_bytes(saved.SerializeToString())
+    (folder / version_folder.FILES["savedmodel"]).write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and no longer true.

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
-from keras_highway.serving import runners, runtimes, signatures
+from keras_highway.serving import signatures, standalone, version_folder
 from keras_highway.serving.network import Network, Request
 
 TOLERANCES = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
@@ -34,12 +34,12 @@ class Unverified(UserError):
 
 def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
     """Runs every signature at batch sizes 1 and 3, and returns what the record says of that."""
-    saved_model = runners.format_of(folder) == "savedmodel"
+    saved_model = version_folder.format_of(folder) == "savedmodel"
     calls: list[tuple[str, Request]] = []
     expected = []
     for rows in _BATCHES:
         arrays = [array[rows] for array in network.examples]
-        default = {runtimes.DEFAULT: network.request(arrays)}
+        default = {standalone.DEFAULT: network.request(arrays)}
         batch = signatures.requests(network, arrays) if saved_model else default
         calls += batch.items()
         expected += [network.expected(arrays)] * len(batch)
@@ -56,7 +56,7 @@ def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
 
 def accuracy(network: Network, folder: Path, examples: Split, batch_size: int) -> dict[str, Any]:
     """The accuracy of the Keras model and of its int8 export, which must not be far below."""
-    run = runners.load_runner(folder)
+    run = version_folder.load_runner(folder)
     right, same = np.zeros(2, int), 0
     for inputs, labels in examples.batches(batch_size):
         batch = network.in_layout(inputs)
@@ -74,22 +74,22 @@ def accuracy(network: Network, folder: Path, examples: Split, batch_size: int) -
 
 def _run_apart(
     folder: Path, calls: list[tuple[str, Request]], warm_up: bool
-) -> tuple[str, list[runtimes.Arrays]]:
+) -> tuple[str, list[standalone.Arrays]]:
     try:
-        kind, arguments = runners.locate(folder)
+        kind, arguments = version_folder.locate(folder)
         if kind == "savedmodel":  # The C++ loader skips this file if it holds no weights.
             tf.train.list_variables(str(folder / "variables/variables"))
         job = (kind, arguments, calls + (signatures.read_warm_up(folder) if warm_up else []))
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise Unverified(f"it cannot be read ({error}); check the disk, and try again") from error
     if kind == "savedmodel" and (other := os.environ.get(LIBRARIES)):
-        if not (library := runtimes.find_library(other)):
+        if not (library := standalone.find_library(other)):
             raise UserError(
                 f"{other} has no libtensorflow_cc; set {LIBRARIES} to a folder that has"
             )
         arguments["library"] = str(library.absolute())
     done = subprocess.run(
-        [sys.executable, "-P", runtimes.__file__],
+        [sys.executable, "-P", standalone.__file__],
         input=pickle.dumps(job),
         capture_output=True,
         # A GPU may be full of this process, or of the server.

@@ -11,17 +11,17 @@ from keras import ops
 from keras_highway.layers._common import Tensor
 from keras_highway.training.recipe import Recipe
 
-DRAWS = 6
+RANDOM_NUMBERS = 6
 """Uniform numbers for each example: flip, shift down and across, angle, erased row and column."""
 
 
-def augment(images: Tensor, draws: Tensor, recipe: Recipe) -> Tensor:
+def augment(images: Tensor, randoms: Tensor, recipe: Recipe) -> Tensor:
     """Float32 images (batch, height, width, channels), changed as the recipe says."""
     if not recipe.augments:
         return images
     _, height, width, _ = images.shape
     flip, down, across, turn, erase_row, erase_column = (
-        draws[:, index, None, None] for index in range(DRAWS)
+        randoms[:, index, None, None] for index in range(RANDOM_NUMBERS)
     )
     rows = ops.arange(height, dtype="float32")[None, :, None]
     columns = ops.arange(width, dtype="float32")[None, None, :]

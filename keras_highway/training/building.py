@@ -17,7 +17,7 @@ from keras_highway.training import pretraining
 from keras_highway.training.cache import StageCache
 from keras_highway.training.inference import Inference
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import architectures, assembly, dense, registry, stored
+from keras_highway.zoo import architectures, assembly, dense, loading, registry
 
 STATISTICS_VALUES = 2**29
 """Statistics come from all of the training split, or from a shuffled part with this many values."""
@@ -37,14 +37,14 @@ def seeded(seed: int) -> Iterator[None]:
 def from_zoo(recipe: Recipe, data: Dataset, components: int | None = None) -> keras.Model:
     """The recipe's model with fresh weights, and with `components` where it whitens."""
     arguments = {**recipe.architecture, **({"components": components} if components else {})}
-    ends = assembly.Ends(
+    interface = assembly.Interface(
         input_shape=data.shape, classes=len(data.class_names), columns=data.columns
     )
     with seeded(recipe.seed):
-        return assembly.build(recipe.model, arguments, ends)
+        return assembly.build(recipe.model, arguments, interface)
 
 
-def fresh(recipe: Recipe, data: Dataset, cache: StageCache, key: object) -> keras.Model:
+def initial_model(recipe: Recipe, data: Dataset, cache: StageCache, key: object) -> keras.Model:
     """The recipe's model, with the given weights or else with the data's statistics."""
     if recipe.weights:
         return _fine_tuned(recipe, data)
@@ -57,7 +57,9 @@ def fresh(recipe: Recipe, data: Dataset, cache: StageCache, key: object) -> kera
     # The whitening decides the first layer's width, so it is fitted before there is a model.
     key = (key, "whitening", net.variance, net.components)
     if (arrays := cache.get(key)) is None:
-        inputs, x = assembly.source(assembly.Ends(input_shape=data.shape, columns=data.columns))
+        inputs, x = assembly.source(
+            assembly.Interface(input_shape=data.shape, columns=data.columns)
+        )
         front = keras.Model(inputs, keras.layers.Identity()(dense.scale(x, bool(data.columns))))
         adapt(front, data.train)
         whitening = PCAWhitening(net.variance, net.components)
@@ -75,9 +77,9 @@ def adapt(model: keras.Model, split: Split) -> None:
     """Fits those of the model's preprocessing layers that have no statistics yet."""
     for layer in model.layers:
         if isinstance(layer, Standardization) and not layer.fitted:
-            layer.adapt(_outputs(pretraining.below(model, layer), split))
+            layer.adapt(_outputs(pretraining.layers_before(model, layer), split))
         elif isinstance(layer, PCAWhitening) and not layer.fitted:
-            _whiten(layer, pretraining.below(model, layer), split)
+            _whiten(layer, pretraining.layers_before(model, layer), split)
 
 
 def checked(model: keras.Model, data: Dataset) -> keras.Model:
@@ -96,7 +98,7 @@ def checked(model: keras.Model, data: Dataset) -> keras.Model:
         raise UserError(
             f"the model gives {gives} for {len(data.class_names)} classes; set its classes"
         )
-    if data.columns and not stored.columns(model):
+    if data.columns and not loading.columns(model):
         raise UserError("a model for a table is built from its columns; pass a zoo model's name")
     if not model.trainable_weights:
         raise UserError(f"{model.name} has no trainable weights; unfreeze a layer")
@@ -121,9 +123,9 @@ def _is_softmax(step: keras.Operation) -> bool:
 def _fine_tuned(recipe: Recipe, data: Dataset) -> keras.Model:
     if recipe.weights.endswith(".weights.h5"):
         model = from_zoo(recipe, data)
-        stored.load_weights_file(model, recipe.weights)
+        loading.load_weights_file(model, recipe.weights)
     else:
-        source = stored.read(recipe.model, recipe.weights)
+        source = loading.read(recipe.model, recipe.weights)
         whitening = source.layers.get("whitening")
         model = from_zoo(recipe, data, whitening[1].shape[1] if whitening else None)
         same_classes = source.class_names == data.class_names

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_highway.data.dataset import Indexed, Split
-from keras_highway.training.augmentation import DRAWS
+from keras_highway.training.augmentation import RANDOM_NUMBERS
 from keras_highway.training.steppers.base import Chunk, Stepper
 
 
@@ -47,6 +47,8 @@ def _chunks(split: Split, stepper: Stepper, seed: int, first_step: int) -> Itera
             batches = list(itertools.islice(stream, count))
             x, y = (np.stack(arrays)[:, mine] for arrays in zip(*batches, strict=True))
         # Each step has its own stretch of one random sequence, however the steps are chunked.
-        random = np.random.Generator(np.random.PCG64([seed, 1]).advance(start * size * DRAWS))
-        draws = (random.random((count, size, DRAWS)) * (1 - 2**-20)).astype("float32")
-        yield Chunk(x, y.astype("int32"), draws[:, mine])
+        random = np.random.Generator(
+            np.random.PCG64([seed, 1]).advance(start * size * RANDOM_NUMBERS)
+        )
+        randoms = (random.random((count, size, RANDOM_NUMBERS)) * (1 - 2**-20)).astype("float32")
+        yield Chunk(x, y.astype("int32"), randoms[:, mine])

@@ -35,7 +35,7 @@ def fit_head(session: Session, data: Dataset) -> None:
     if STAGE in state.finished or not recipe.head_iterations:
         return
     layer = classifier(model)
-    examples = pretraining.features(pretraining.below(model, layer), data.train)
+    examples = pretraining.features(pretraining.layers_before(model, layer), data.train)
     centre = examples.inputs.mean(axis=0, dtype="float64")
     # The bias is not penalised, so centring changes only how fast the optimum is reached.
     examples.inputs[:] -= centre.astype("float32")

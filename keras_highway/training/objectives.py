@@ -26,7 +26,7 @@ class Objective(abc.ABC):
     """The model that is called in training mode, if there is one."""
 
     @abc.abstractmethod
-    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
         """For each example of a training batch: its loss, and 1 if it was classified right."""
 
     def penalty(self) -> Tensor:
@@ -47,8 +47,8 @@ class Classification(Objective):
         self.model, self.recipe = model, recipe
         self.variables, self.trainable = model.variables, model.trainable_variables
 
-    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        x = augment(ops.cast(x, "float32"), draws, self.recipe)
+    def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
+        x = augment(ops.cast(x, "float32"), randoms, self.recipe)
         probabilities = ops.cast(self.model(x, training=True), "float32")
         classes, smoothing = probabilities.shape[-1], self.recipe.label_smoothing
         target = ops.one_hot(y, classes, dtype="float32") * (1 - smoothing) + smoothing / classes
@@ -69,13 +69,13 @@ class Autoencoder(Objective):
 
     Args:
         encoder: A built weight layer, then any layers that finish its activation.
-        below: What turns raw examples into the encoder's input, unless they already are that.
+        front: What turns raw examples into the encoder's input, unless they already are that.
     """
 
     def __init__(
-        self, encoder: Sequence[keras.layers.Layer], below: keras.Model | None, recipe: Recipe
+        self, encoder: Sequence[keras.layers.Layer], front: keras.Model | None, recipe: Recipe
     ) -> None:
-        self.encoder, self.below, self.recipe = encoder, below, recipe
+        self.encoder, self.front, self.recipe = encoder, front, recipe
         self.layer = encoder[0]
         features, code = self.layer.kernel.shape
         for layer in encoder[1:]:
@@ -92,12 +92,12 @@ class Autoencoder(Objective):
 
         own = [self.layer.kernel] if self.linear else [v for x in encoder for v in x.weights]
         self.trainable = [variable for variable in own if variable.trainable] + decoder
-        self.variables = [*own, *decoder, self.noise.state, *(below.variables if below else ())]
+        self.variables = [*own, *decoder, self.noise.state, *(front.variables if front else ())]
 
-    def __call__(self, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
         clean = ops.cast(x, "float32")
-        if self.below is not None:
-            clean = self.below(augment(clean, draws, self.recipe), training=False)
+        if self.front is not None:
+            clean = self.front(augment(clean, randoms, self.recipe), training=False)
             clean = ops.stop_gradient(ops.cast(clean, "float32"))
         dtype = self.layer.compute_dtype
         kernel = ops.cast(self.layer.kernel, dtype)

@@ -12,9 +12,9 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.layers import ZeroBiasReLU
 from keras_highway.layers.metadata import Metadata
-from keras_highway.training import cookbook
+from keras_highway.training import recipe_files
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import architectures, pretrained, registry, stored
+from keras_highway.zoo import architectures, loading, pretrained, registry
 
 FINE_TUNING = {"pretrain_epochs": 0}
 
@@ -30,8 +30,8 @@ def plan(
     if keras.config.image_data_format() != "channels_last":
         raise UserError("train needs Keras's image_data_format to be channels_last")
     given = {"model": model, "data": data, "test_data": test_data, **(settings or {})}
-    asked = cookbook.merged(
-        cookbook.read(recipe) if recipe else {},
+    asked = recipe_files.merged(
+        recipe_files.read(recipe) if recipe else {},
         {k: v for k, v in given.items() if k not in ("model", "data", "test_data")},
         {k: _name(given[k]) for k in ("model", "data", "test_data") if given[k] is not None},
     )
@@ -40,9 +40,9 @@ def plan(
         like, asked = _with_weights(asked)
     elif like is not None and asked.get("weights"):
         raise UserError("weights go with a model's name; load them into your model before training")
-    about = stored.find_layer(like, Metadata) if like is not None else None
+    about = loading.find_layer(like, Metadata) if like is not None else None
     if about and about.crop:
-        asked = cookbook.merged({"crop": about.crop}, asked)
+        asked = recipe_files.merged({"crop": about.crop}, asked)
     asked = {"model": "hwcc19", "data": "sample", **asked}
     for key in ("data", "test_data"):
         if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
@@ -57,12 +57,12 @@ def plan(
         draft.data or data, draft.test_data or test_data, draft.options, like=like
     )
     default = default_recipe(model if isinstance(model, keras.Model) else draft, dataset.shape)
-    defaults = cookbook.sized(default, len(dataset.train))
+    defaults = recipe_files.sized(default, len(dataset.train))
     if draft.weights or not draft.model:
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or about:
         defaults |= FINE_TUNING
-    complete = Recipe().updated(cookbook.merged(defaults, asked))
+    complete = Recipe().updated(recipe_files.merged(defaults, asked))
     check_augmentation(complete, dataset.shape)
     return complete, dataset
 
@@ -80,7 +80,7 @@ def default_recipe(model: Recipe | keras.Model, shape: tuple[int, ...]) -> str:
         zero_bias = isinstance(net, architectures.ZLin) and net.zero_bias
     else:
         convolves = any(len(weight.shape) > 2 for weight in model.trainable_weights)
-        zero_bias = stored.find_layer(model, ZeroBiasReLU) is not None
+        zero_bias = loading.find_layer(model, ZeroBiasReLU) is not None
     if convolves:
         return "default-convolutional"
     if len(shape) == 1:
@@ -103,8 +103,10 @@ def _with_weights(asked: dict[str, Any]) -> tuple[keras.Model | None, dict[str, 
         if weights.endswith(".weights.h5"):
             return None, asked
     elif ":" not in weights and not weights.endswith((".keras", ".h5")):
-        stored.read(model, weights)  # Raises the error that lists what there is.
-    like = stored.load(weights)
-    about = stored.metadata(like)
-    inherited = {"architecture": stored.arguments(like)}
-    return like, cookbook.merged(inherited, {"model": about.model} if about.model else {}, asked)
+        loading.read(model, weights)  # Raises the error that lists what there is.
+    like = loading.load(weights)
+    about = loading.metadata(like)
+    inherited = {"architecture": loading.arguments(like)}
+    return like, recipe_files.merged(
+        inherited, {"model": about.model} if about.model else {}, asked
+    )

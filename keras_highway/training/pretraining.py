@@ -48,7 +48,7 @@ def encoders(model: keras.Model) -> list[Encoder]:
     return found
 
 
-def below(model: keras.Model, layer: keras.layers.Layer) -> keras.Model:
+def layers_before(model: keras.Model, layer: keras.layers.Layer) -> keras.Model:
     """The part of `model` that computes `layer`'s input."""
     inputs = model.inputs[0]
     return keras.Model(inputs, keras.layers.Identity(dtype="float32")(layer.input))
@@ -79,7 +79,7 @@ def pretrain_layers(session: Session, split: Split, cache: StageCache, key: obje
         layer = encoder[0]
         stage = f"pretrain:{layer.name}"
         recipe = _stage_recipe(session.recipe, layer, first=depth == 0)
-        kinds = [type(x).__name__ for x in below(session.model, layer).layers + encoder]
+        kinds = [type(x).__name__ for x in layers_before(session.model, layer).layers + encoder]
         kinds = [kind for kind in kinds if kind != "Dropout"]
         key = (key, recipe, kinds, tuple(layer.kernel.shape), session.policy)
         if stage in session.state.finished or not layer.trainable:
@@ -135,7 +135,7 @@ def _set_to_principal_axes(
 
 
 def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:
-    return (outputs for outputs, _ in Inference(below(model, layer)).outputs(split))
+    return (outputs for outputs, _ in Inference(layers_before(model, layer)).outputs(split))
 
 
 def _start(
@@ -157,14 +157,14 @@ def _train(
 ) -> None:
     model, layer = session.model, encoder[0]
     layer.kernel.assign(_start(model, layer, recipe, split, first))
-    lower = below(model, layer)
+    lower = layers_before(model, layer)
     once = not recipe.augments and 4 * len(split) * layer.kernel.shape[0] <= FEATURE_BYTES
     if once:
         split = features(lower, split)
     with session.cluster.scope():
         copy = with_policy(keras.Model(model.inputs[0], encoder[-1].output), session.policy)
         trained = [copy.get_layer(x.name) for x in encoder]
-        objective = Autoencoder(trained, None if once else below(copy, trained[0]), recipe)
+        objective = Autoencoder(trained, None if once else layers_before(copy, trained[0]), recipe)
     loop.run_stage(session, stage, objective, recipe, split)
     for original, result in zip(encoder, trained, strict=True):
         original.set_weights(result.get_weights())

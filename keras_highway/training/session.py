@@ -10,8 +10,8 @@ from keras_highway.errors import UserError
 from keras_highway.training import hardware
 from keras_highway.training.checkpoint import Checkpoint, Position
 from keras_highway.training.cluster import Cluster
-from keras_highway.training.folder import RunFolder
 from keras_highway.training.recipe import Recipe
+from keras_highway.training.run_folder import RunFolder
 
 SECONDS_BETWEEN_SAVES = 60.0
 """Within an epoch. The end of an epoch is saved too, unless saving would then slow the run."""

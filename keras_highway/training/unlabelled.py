@@ -9,23 +9,24 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_highway.data import arrays, folders, forms, sources, storage
+from keras_highway.data import arrays, shapes, sources, storage
 from keras_highway.data.dataset import Dataset, Indexed, Split
+from keras_highway.data.images import folders
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 
 
 def load(model: keras.Model, data: Any, options: SourceOptions) -> Split:
     """The training examples of `data` in the model's shape. Their labels mean nothing."""
     path = Path(data) if isinstance(data, str | os.PathLike) else None
-    if sources.is_table(data) and (columns := stored.columns(model)):
-        from keras_highway.data import tables
+    if sources.is_table(data) and (columns := loading.columns(model)):
+        from keras_highway.data.tables import reading
 
-        return _split(tables.read_rows(data, options, columns))
+        return _split(reading.read_rows(data, options, columns))
     if path and path.is_dir() and not any(entry.is_dir() for entry in path.iterdir()):  # noqa: SIM102
         if paths := folders.image_files(str(path), []):
-            form = forms.for_model(model, folders.usual_shape(paths), options)
+            form = shapes.for_model(model, folders.usual_shape(paths), options)
             return _split(folders.Files(paths, form))
     if path and path.suffix == ".npz" and path.is_file() and arrays.npz_keys(path).keys() == {"x"}:
         return _from_batches(model, [arrays.npz_array(path, "x")], options)
@@ -35,15 +36,15 @@ def load(model: keras.Model, data: Any, options: SourceOptions) -> Split:
 
 
 def _from_batches(model: keras.Model, batches: Iterable[Any], options: SourceOptions) -> Split:
-    rank = len(forms.example_shape(model))
+    rank = len(shapes.example_shape(model))
 
     def prepared(batch: Any) -> np.ndarray:
         x = batch[0] if isinstance(batch, tuple) else batch
         x = np.asarray(ops.convert_to_numpy(x) if ops.is_tensor(x) else x)
         if x.dtype.kind == "f" and not np.isfinite(x).all():
             raise UserError("the examples hold NaN or infinity; replace or remove those values")
-        x = arrays.examples(x[None] if x.shape == forms.example_shape(model) and rank else x, "x")
-        return arrays.in_form(x, forms.for_model(model, x.shape[1:], options), "x")
+        x = arrays.examples(x[None] if x.shape == shapes.example_shape(model) and rank else x, "x")
+        return arrays.in_form(x, shapes.for_model(model, x.shape[1:], options), "x")
 
     return _split(storage.collect(map(prepared, batches)))
 

@@ -5,6 +5,6 @@
 """
 
 from keras_highway.tuning.hypermodels import HyperHighway, HyperZLin
-from keras_highway.tuning.job import search
+from keras_highway.tuning.searching import search
 
 __all__ = ["HyperHighway", "HyperZLin", "search"]

@@ -12,7 +12,7 @@ from keras_tuner.engine.trial import Trial, TrialStatus
 from sklearn.exceptions import ConvergenceWarning
 
 from keras_highway import _files
-from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.search_folder import SearchFolder
 from keras_highway.tuning.study import Study
 
 

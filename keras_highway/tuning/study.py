@@ -13,7 +13,7 @@ from keras_highway import _settings
 from keras_highway._settings import Count, Positive
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
-from keras_highway.training import cookbook
+from keras_highway.training import recipe_files
 from keras_highway.training.plan import plan
 from keras_highway.training.recipe import Recipe, without_format
 from keras_highway.tuning import space as spaces
@@ -101,13 +101,13 @@ def prepare(
     if not isinstance(model, str | None):
         raise UserError("search takes a zoo model's name; tune your own model with keras_tuner")
     entries = {} if space is None else spaces.read(space)
-    given = cookbook.merged(settings)
+    given = recipe_files.merged(settings)
     pinned = {key.rpartition(".")[2] for key in given}
     own = _settings.names(Options)
     options = _settings.updated(Options(), {k: v for k, v in (entries | given).items() if k in own})
     varied = {k: v for k, v in entries.items() if spaces.varies(v) and k not in own}
     fixed = {k: v for k, v in entries.items() if k not in varied}
-    fixed = {k: v for k, v in cookbook.merged(fixed, given).items() if k not in own}
+    fixed = {k: v for k, v in recipe_files.merged(fixed, given).items() if k not in own}
     model, data = model or fixed.get("model"), fixed.get("data") if data is None else data
     complete, dataset = plan(model, data, recipe, fixed.get("test_data"), fixed)
     if not dataset.validation:

@@ -12,11 +12,11 @@ import keras
 from keras_highway.analysis import cost
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
-from keras_highway.training import building, runner
+from keras_highway.training import building, stages
 from keras_highway.training.cache import StageCache
 from keras_highway.training.session import Diverged
 from keras_highway.tuning.study import Study
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 
 LATENCY_SECONDS = 0.2
 LATENCY_BATCH = 2
@@ -68,7 +68,7 @@ def _outcome(
     recipe, options = study.recipe.updated(settings), study.options
     costs = {}
     if options.max_parameters or options.max_latency:
-        costs = _costs(building.fresh(recipe, data, cache, data.fingerprint))
+        costs = _costs(building.initial_model(recipe, data, cache, data.fingerprint))
         for key, cap in (
             ("parameters", options.max_parameters),
             ("latency_ms", options.max_latency),
@@ -77,9 +77,9 @@ def _outcome(
                 message = f"{key} is {costs[key]:,}, over the cap of {cap:,.10g}"
                 return {"status": "skipped", "message": message, **costs}
     if (out / "metrics.json").exists():  # The search was killed just after this run finished.
-        model, metrics = stored.load(out), json.loads((out / "metrics.json").read_text())
+        model, metrics = loading.load(out), json.loads((out / "metrics.json").read_text())
     else:
-        result = runner.run(recipe, data, out, cache=cache)
+        result = stages.run(recipe, data, out, cache=cache)
         model, metrics = result.model, result.metrics
     if not math.isfinite(metrics["validation_loss"]):
         raise Diverged

@@ -13,7 +13,7 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.training.cache import StageCache
 from keras_highway.tuning import oracles, trial
-from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.search_folder import SearchFolder
 from keras_highway.tuning.study import Study
 
 ID, HOST, PORT = (f"KERASTUNER_{name}" for name in ("TUNER_ID", "ORACLE_IP", "ORACLE_PORT"))

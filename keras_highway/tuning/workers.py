@@ -17,7 +17,7 @@ from keras_highway._text import note
 from keras_highway.errors import UserError
 from keras_highway.training.plan import plan
 from keras_highway.tuning import tuner
-from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.search_folder import SearchFolder
 from keras_highway.tuning.study import Study, without_test
 from keras_highway.tuning.trial import Trial
 

@@ -63,10 +63,10 @@ def factory(
     ) -> "keras.Model":
         from keras_highway.zoo import assembly
 
-        ends = assembly.Ends(
+        interface = assembly.Interface(
             include_top, input_tensor, input_shape, pooling, classes, classifier_activation
         )
-        return assembly.assemble(model, arguments, ends, weights, name)
+        return assembly.assemble(model, arguments, interface, weights, name)
 
     summary, _, own = inspect.cleandoc(architecture.__doc__ or "").partition("\n\n")
     own = "\n".join(f"    {line}" for line in own.splitlines())

@@ -9,8 +9,8 @@ import pytest
 
 from keras_highway import UserError, cli, zoo
 from keras_highway.analysis import benchmark, cost
-from keras_highway.analysis.benchmarking import formats, job, memory, subject, training, worker
-from keras_highway.analysis.benchmarking.options import Options
+from keras_highway.benchmarking import comparison, formats, memory, subject, training, worker
+from keras_highway.benchmarking.options import Options
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 
 X = np.random.default_rng(0).normal(size=(200, 6)).astype("float32")
@@ -18,7 +18,7 @@ QUICK = {"seconds": 0.01, "batch_sizes": (1, 3)}
 
 
 def request(model="", arguments=None, data=None, **options):
-    return job.Request(str(model), arguments, data, {}, Options(**{**QUICK, **options}))
+    return comparison.Request(str(model), arguments, data, {}, Options(**{**QUICK, **options}))
 
 
 def small_images():
@@ -190,7 +190,7 @@ def test_each_model_gets_the_arguments_that_it_takes(monkeypatch):
         seen.append(loaded or asked.arguments)
         return {"parameters": 1, "notes": []}
 
-    monkeypatch.setattr(job, "_run", run)
+    monkeypatch.setattr(comparison, "_run", run)
     own = zoo.mlp(input_shape=(2,), units=2, name="own")
     report = benchmark(["hwcc19", "zlin", own], width=0.5, units=8, classes=3, training=False)
     assert seen == [{"width": 0.5, "classes": 3}, {"units": 8, "classes": 3}, "own"]
@@ -203,7 +203,7 @@ def test_onednn_is_forced_on_training_but_never_on_latency(monkeypatch):
         assert bool(asked.options.formats) != asked.options.training
         return {"parameters": 1, part: environment.get("TF_ENABLE_ONEDNN_OPTS"), "notes": [part]}
 
-    monkeypatch.setattr(job, "_run", run)
+    monkeypatch.setattr(comparison, "_run", run)
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "1")
     monkeypatch.setenv("KERAS_BACKEND", "tensorflow")
     (found,) = benchmark("hwcc19")["models"]
@@ -227,7 +227,7 @@ def test_onednn_is_forced_on_training_but_never_on_latency(monkeypatch):
     ],
 )
 def test_mistakes_are_named_before_anything_is_measured(arguments, message, capsys, monkeypatch):
-    monkeypatch.delattr(job, "_run")
+    monkeypatch.delattr(comparison, "_run")
     assert cli.main(["benchmark", *arguments.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

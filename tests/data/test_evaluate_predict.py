@@ -14,7 +14,7 @@ from sklearn import metrics
 from keras_highway import UserError, evaluate, predict
 from keras_highway.cli import main
 from keras_highway.layers.table import Column, TableEncoder
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 SURE = np.exp(2.55) / (np.exp(2.55) + 2)
@@ -45,7 +45,7 @@ def table_model():
     inputs, dense = keras.Input((2,)), keras.layers.Dense(2, activation="softmax", use_bias=False)
     network = keras.Model(inputs, dense(TableEncoder(columns)(inputs)))
     dense.set_weights([np.array([[0, 1], [0, 0], [0, 10]])])
-    return stored.labelled(network, ["no", "yes"], source_options={"target": "ripe"})
+    return loading.labelled(network, ["no", "yes"], source_options={"target": "ripe"})
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from keras_highway.data import images
-from keras_highway.data.images import Form
+from keras_highway.data.images import conversion
+from keras_highway.data.images.conversion import Form
 
 RGB = Form((8, 8, 3))
 ORANGE = (200, 100, 50)
@@ -39,7 +39,7 @@ def assert_colour(pixels, colour, within=0):
 )
 def test_every_mode_becomes_rgb(mode, kind, colour):
     image = Image.new("RGB", (30, 20), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE)
-    pixels = images.read(saved(image, kind), RGB)
+    pixels = conversion.read(saved(image, kind), RGB)
     assert (pixels.shape, pixels.dtype) == (RGB.shape, np.uint8)
     assert_colour(pixels, colour, within=2)
 
@@ -48,25 +48,25 @@ def test_every_mode_becomes_rgb(mode, kind, colour):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_16_bit_grey_is_scaled_and_not_clipped(kind, channels):
     image = Image.fromarray(np.full((8, 8), 32768, "uint16"))
-    assert_colour(images.read(saved(image, kind), Form((8, 8, channels))), 128)
+    assert_colour(conversion.read(saved(image, kind), Form((8, 8, channels))), 128)
 
 
 @pytest.mark.parametrize("dtype", ["int32", "float32"])
 def test_pixels_with_no_known_range_are_refused(dtype):
-    with pytest.raises(images.Unreadable, match="range is unknown"):
-        images.read(saved(Image.fromarray(np.full((8, 8), 200, dtype)), "TIFF"), RGB)
+    with pytest.raises(conversion.Unreadable, match="range is unknown"):
+        conversion.read(saved(Image.fromarray(np.full((8, 8), 200, dtype)), "TIFF"), RGB)
 
 
 @pytest.mark.parametrize(("alpha", "colour"), [(0, 255), (128, (255, 127, 127))])
 def test_transparency_shows_white(alpha, colour):
     image = Image.new("RGBA", (16, 16), (255, 0, 0, alpha))
-    assert_colour(images.read(saved(image), RGB), colour)
+    assert_colour(conversion.read(saved(image), RGB), colour)
 
 
 @pytest.mark.parametrize("mode", ["P", "RGB"])
 def test_a_colour_marked_as_transparent_shows_white(mode):
     image = Image.new(mode, (8, 8), (255, 0, 0))
-    assert_colour(images.read(saved(image, transparency=image.getpixel((0, 0))), RGB), 255)
+    assert_colour(conversion.read(saved(image, transparency=image.getpixel((0, 0))), RGB), 255)
 
 
 @pytest.mark.parametrize(
@@ -86,30 +86,32 @@ def test_a_photograph_is_turned_upright(orientation, as_stored):
     exif = Image.Exif()
     exif[0x0112] = orientation
     file = saved(Image.fromarray(as_stored(upright)), "JPEG", exif=exif, quality=95)
-    assert images.usual_shape([file]) == (16, 24, 1)
-    np.testing.assert_allclose(images.read(file, Form((16, 24, 1)))[..., 0], upright, atol=2)
+    assert conversion.usual_shape([file]) == (16, 24, 1)
+    np.testing.assert_allclose(conversion.read(file, Form((16, 24, 1)))[..., 0], upright, atol=2)
 
 
 def test_a_large_jpeg_gives_what_its_whole_decoding_would():
     coarse = np.random.default_rng(0).integers(0, 256, (12, 16, 3), "uint8")
     file = saved(Image.fromarray(coarse).resize((1600, 1200)), "JPEG")
     whole = Image.open(file).resize((16, 16), Image.Resampling.BILINEAR)
-    np.testing.assert_allclose(images.read(file, Form((16, 16, 3))), whole, atol=2)
+    np.testing.assert_allclose(conversion.read(file, Form((16, 16, 3))), whole, atol=2)
 
 
 def test_a_crop_keeps_the_centre():
     pixels = np.zeros((32, 64, 1), "uint8")
     pixels[8:24, 24:40] = 200
-    assert_colour(images.convert(pixels, Form((8, 8, 1), crop=0.5)), 200)
-    assert images.convert(pixels, Form((8, 8, 1), crop=0.75)).min() < 100
+    assert_colour(conversion.convert(pixels, Form((8, 8, 1), crop=0.5)), 200)
+    assert conversion.convert(pixels, Form((8, 8, 1), crop=0.75)).min() < 100
 
 
 @pytest.mark.parametrize("form", [Form((5, 7, 1)), Form((12, 12, 3), crop=0.875)])
 def test_files_and_arrays_take_one_path(form):
     pixels = np.random.default_rng(0).integers(0, 256, (20, 30, 3), "uint8")
-    from_file = images.read(saved(Image.fromarray(pixels)), form)
-    np.testing.assert_array_equal(images.convert(pixels, form), from_file)
-    np.testing.assert_allclose(images.convert(pixels.astype("float32"), form), from_file, atol=1.5)
+    from_file = conversion.read(saved(Image.fromarray(pixels)), form)
+    np.testing.assert_array_equal(conversion.convert(pixels, form), from_file)
+    np.testing.assert_allclose(
+        conversion.convert(pixels.astype("float32"), form), from_file, atol=1.5
+    )
 
 
 @pytest.mark.parametrize("side", [9000, 10_000, 100_000])

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 from keras_highway import UserError
-from keras_highway.data import folders, images, storage
+from keras_highway.data import storage
+from keras_highway.data.images import conversion, folders
 
 TWO = {"cat": (255, 0, 0), "dog": (0, 0, 255)}
 
@@ -152,8 +153,10 @@ def test_the_examples_are_the_same_wherever_they_are_kept(folder, load, read, mo
 def test_ten_times_the_files_is_ten_times_the_work_in_the_same_memory(folder, load, monkeypatch):
     monkeypatch.setattr(storage, "MEMORY_LIMIT", 2**20)
     monkeypatch.setattr(storage, "_CHUNK", 2**19)
-    decoded, read = [], images.read
-    monkeypatch.setattr(images, "read", lambda file, form: decoded.append(1) or read(file, form))
+    decoded, read = [], conversion.read
+    monkeypatch.setattr(
+        conversion, "read", lambda file, form: decoded.append(1) or read(file, form)
+    )
     peaks = []
     for count in (20, 200):
         root = folder(TWO, count=count, root=str(count))

@@ -15,8 +15,9 @@ import scipy.io
 from PIL import Image
 
 from keras_highway import UserError
-from keras_highway.data import records, sources
+from keras_highway.data import sources
 from keras_highway.data import tfds as ours
+from keras_highway.data.images import records
 
 tfds = pytest.importorskip("tensorflow_datasets")
 

@@ -4,8 +4,8 @@ import pytest
 
 from keras_highway import serving, zoo
 from keras_highway.layers.table import Column
-from keras_highway.serving import runners, runtimes
-from keras_highway.zoo import assembly, stored
+from keras_highway.serving import standalone, version_folder
+from keras_highway.zoo import assembly, loading
 
 CLASSES = ("café, noir", "=1+1", '<b> "x"')
 COLUMNS = (
@@ -62,7 +62,7 @@ def lifelike():
 def hwcc():
     keras.utils.set_random_seed(0)
     model = zoo.hwcc19(width=0.25, classes=3, dropout=0.2)
-    return stored.labelled(_lifelike(model, _pixels(16)), CLASSES)
+    return loading.labelled(_lifelike(model, _pixels(16)), CLASSES)
 
 
 @pytest.fixture(scope="session")
@@ -73,9 +73,9 @@ def hwcc_version(hwcc, tmp_path_factory):
 @pytest.fixture(scope="session")
 def table_model():
     keras.utils.set_random_seed(0)
-    ends = assembly.Ends(input_shape=(len(COLUMNS),), classes=3, columns=COLUMNS)
-    model = assembly.build("zlin_higgs", {"units": 32, "bottleneck": 8}, ends)
-    return stored.labelled(_lifelike(model, np.zeros((2, len(COLUMNS)), "float32")), CLASSES)
+    interface = assembly.Interface(input_shape=(len(COLUMNS),), classes=3, columns=COLUMNS)
+    model = assembly.build("zlin_higgs", {"units": 32, "bottleneck": 8}, interface)
+    return loading.labelled(_lifelike(model, np.zeros((2, len(COLUMNS)), "float32")), CLASSES)
 
 
 @pytest.fixture(scope="session")
@@ -90,7 +90,7 @@ def load():
     """Opens a version in its own runtime, with every signature."""
 
     def load(version):
-        kind, arguments = runners.locate(version)
-        return runtimes.RUNTIMES[kind](**arguments)
+        kind, arguments = version_folder.locate(version)
+        return standalone.RUNTIMES[kind](**arguments)
 
     return load

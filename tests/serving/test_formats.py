@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 
 from keras_highway import UserError, serving, zoo
 from keras_highway.data import sources
-from keras_highway.serving import runners
-from keras_highway.zoo import pretrained, stored
+from keras_highway.serving import version_folder
+from keras_highway.zoo import loading, pretrained
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -39,7 +39,7 @@ def family(request, lifelike, pixels):
 @pytest.mark.parametrize("format", FORMATS)
 def test_float32_matches_keras(family, format, tmp_path):
     model, x = family
-    run = runners.load_runner(serving.export(model, tmp_path, format))
+    run = version_folder.load_runner(serving.export(model, tmp_path, format))
     np.testing.assert_allclose(run(x), model(x), atol=1e-4)
 
 
@@ -50,7 +50,7 @@ def test_onnx_runs_on_its_own(hwcc, pixels, tmp_path):
     (answer,) = session.run(["probabilities"], {"images": pixels(5)})
     np.testing.assert_allclose(answer, hwcc(pixels(5)), atol=1e-4)
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
-    assert tuple(names) == stored.metadata(hwcc).class_names
+    assert tuple(names) == loading.metadata(hwcc).class_names
 
 
 def test_litert_runs_on_its_own(hwcc, pixels, tmp_path):
@@ -60,7 +60,7 @@ def test_litert_runs_on_its_own(hwcc, pixels, tmp_path):
     model = flatbuffers.read_model(path)
     (entry,) = (entry for entry in model.metadata if entry.name == b"class_names")
     names = json.loads(bytes(model.buffers[entry.buffer].data))
-    assert tuple(names) == stored.metadata(hwcc).class_names
+    assert tuple(names) == loading.metadata(hwcc).class_names
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -76,7 +76,7 @@ def test_a_table_with_words_is_served_by_column(table_model, format, load, tmp_p
     version = serving.export(table_model, tmp_path, format)
     answer = load(version).run(request)["probabilities"]
     np.testing.assert_allclose(answer, table_model(rows), atol=1e-4)
-    np.testing.assert_array_equal(runners.load_runner(version)(rows), answer)
+    np.testing.assert_array_equal(version_folder.load_runner(version)(rows), answer)
 
 
 @pytest.fixture(scope="module", params=["hwcc19", "zlin"])
@@ -101,30 +101,32 @@ def classifier(request):
 def test_int8_is_small_and_reports_its_accuracy(classifier, format, tmp_path, capsys):
     model, x, y = classifier
     version = serving.export(model, tmp_path, format, "int8", (x, y))
-    wanted, found = model(x).numpy().argmax(1), runners.load_runner(version)(x).argmax(1)
+    wanted, found = model(x).numpy().argmax(1), version_folder.load_runner(version)(x).argmax(1)
     accuracy = json.loads((version / "export.json").read_bytes())["accuracy"]
     assert accuracy["float32"] == pytest.approx(np.mean(wanted == y)) and accuracy["float32"] > 0.6
     assert accuracy["int8"] == pytest.approx(np.mean(found == y))
     assert accuracy["same_answers"] == np.sum(found == wanted) > 0.9 * len(x)
     assert f"{accuracy['int8']:.2%} in int8" in capsys.readouterr().err
     if model.name == "hwcc19":
-        assert (version / runners.FILES[format]).stat().st_size < 2 * model.count_params()
+        assert (version / version_folder.FILES[format]).stat().st_size < 2 * model.count_params()
 
 
 @pytest.mark.skipif("fashion_mnist" not in pretrained.available("hwcc19"), reason="no weights")
 @pytest.mark.parametrize("format", ["onnx", "litert"])
 def test_int8_of_trained_weights_gives_nearly_the_same_probabilities(format, tmp_path):
     """Gates that have learnt have a wide range, which random ones do not show."""
-    model = stored.load("hwcc19:fashion_mnist")
+    model = loading.load("hwcc19:fashion_mnist")
     x, y = next(sources.load_for(model, "sample").batches(100))
-    numbered = stored.labelled(model, "0123456789")
-    run = runners.load_runner(serving.export(numbered, tmp_path, format, "int8", (x[:50], y[:50])))
+    numbered = loading.labelled(model, "0123456789")
+    run = version_folder.load_runner(
+        serving.export(numbered, tmp_path, format, "int8", (x[:50], y[:50]))
+    )
     assert np.abs(run(x[50:]) - model(x[50:]).numpy()).max(axis=1).mean() < 0.015
 
 
 def test_onnx_int8_convolves_in_integers_that_cannot_saturate(hwcc, pixels, tmp_path):
     data = pixels(30).astype("uint8"), hwcc(pixels(30)).numpy().argmax(1)
-    model = stored.labelled(hwcc, "012")
+    model = loading.labelled(hwcc, "012")
     path = serving.export(model, tmp_path, "onnx", "int8", data) / "model.onnx"
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
@@ -144,13 +146,15 @@ def test_int8_of_a_table_with_words(table_model, format, tmp_path):
             c.name: random.choice(c.categories, 200)
             if c.categories
             else random.normal(c.mean, c.deviation, 200)
-            for c in stored.columns(table_model)
+            for c in loading.columns(table_model)
         }
     )
-    frame["kind"] = random.choice(stored.metadata(table_model).class_names, 200)
+    frame["kind"] = random.choice(loading.metadata(table_model).class_names, 200)
     version = serving.export(table_model, tmp_path, format, "int8", frame, target="kind")
     rows = np.array([[4, 2, -1, 90], [np.nan, 0, -1.5, 120]], "float32")
-    np.testing.assert_allclose(runners.load_runner(version)(rows), table_model(rows), atol=0.03)
+    np.testing.assert_allclose(
+        version_folder.load_runner(version)(rows), table_model(rows), atol=0.03
+    )
 
 
 def test_int8_that_ruins_a_model_is_refused(tmp_path):

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers as stock
 
 from keras_highway import layers, serving, zoo
-from keras_highway.serving import runners
+from keras_highway.serving import version_folder
 from keras_highway.serving.fold import inference_graph
 from keras_highway.serving.graph import Affine, Linear
 from keras_highway.zoo import architectures, registry
@@ -87,8 +87,8 @@ def test_a_users_model_with_nesting_sharing_and_augmentation(lifelike, pixels, t
     assert sum(isinstance(node, Affine) for node in graph.nodes) == 1
     version = serving.export(model, tmp_path)
     expected = tf.nn.softmax(model(x, training=False))
-    np.testing.assert_allclose(runners.load_runner(version)(x), expected, atol=1e-4)
-    functions = runners.read_saved_model(version).meta_graphs[0].graph_def.library.function
+    np.testing.assert_allclose(version_folder.load_runner(version)(x), expected, atol=1e-4)
+    functions = version_folder.read_saved_model(version).meta_graphs[0].graph_def.library.function
     kinds = {node.op for function in functions for node in function.node_def}
     assert not [kind for kind in kinds if "Random" in kind or "Variable" in kind]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from keras_highway import UserError, serving
-from keras_highway.serving import publish, runners, signatures, verify
+from keras_highway.serving import publish, signatures, verify, version_folder
 
 STALLED_EXPORT = """
 import sys
@@ -115,7 +115,7 @@ def test_a_corrupted_export_is_not_published(damage, tiny, tmp_path, monkeypatch
         monkeypatch.setattr(signatures, "MOST_CONSTANTS", 0)
     monkeypatch.setattr(verify, "compare", damage_first)
     with pytest.raises(UserError, match="nothing was published"):
-        serving.export(tiny, tmp_path, damage if damage in runners.FILES else "savedmodel")
+        serving.export(tiny, tmp_path, damage if damage in version_folder.FILES else "savedmodel")
     assert contents(tmp_path) == served
     assert publish.versions(tmp_path) == [tmp_path / "1"] and staged(tmp_path) == []
 
@@ -136,7 +136,7 @@ def test_the_check_imports_neither_keras_nor_this_package(tiny, tmp_path, monkey
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     version = serving.export(tiny, tmp_path / "base")
-    np.testing.assert_allclose(runners.load_runner(version)(X), tiny(X), atol=1e-6)
+    np.testing.assert_allclose(version_folder.load_runner(version)(X), tiny(X), atol=1e-6)
 
 
 def test_the_check_uses_the_library_that_is_named(tiny, tmp_path, monkeypatch):

@@ -22,7 +22,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 from keras_highway import UserError, serving, zoo
 from keras_highway.serving import publish, repository
-from keras_highway.zoo import pretrained, stored
+from keras_highway.zoo import loading, pretrained
 
 SHIPPED = Path(__file__).parents[2] / "saved_models"
 
@@ -107,7 +107,7 @@ def test_the_batching_parameters_parse():
 def test_build_exports_shipped_weights_once(tiny, tmp_path, monkeypatch):
     shipped = type(tiny).from_config(tiny.get_config())
     monkeypatch.setattr(pretrained, "available", lambda model: ["toy"] * (model == "mlp"))
-    monkeypatch.setattr(stored, "load", lambda source: {"mlp:toy": shipped}[source])
+    monkeypatch.setattr(loading, "load", lambda source: {"mlp:toy": shipped}[source])
     build = script("build", "build")
     for _ in range(2):
         build(tmp_path, "/models")
@@ -123,7 +123,7 @@ def check_client(hwcc, pixels, tmp_path):
     x, files = pixels(3), [tmp_path / f"{index}.png" for index in range(3)]
     for image, file in zip(x, files, strict=True):
         Image.fromarray(image.astype("uint8")).save(file)
-    expected, names = hwcc(x).numpy(), stored.metadata(hwcc).class_names
+    expected, names = hwcc(x).numpy(), loading.metadata(hwcc).class_names
 
     def check(client, port):
         answers = script(client, "classify")(f"127.0.0.1:{port}", "hwcc", files)

@@ -11,9 +11,9 @@ from PIL import Image
 
 import keras_highway
 from keras_highway import serving, zoo
-from keras_highway.data import images
-from keras_highway.serving import decoding, runners, signatures
-from keras_highway.zoo import stored
+from keras_highway.data.images import conversion
+from keras_highway.serving import decoding, signatures, version_folder
+from keras_highway.zoo import loading
 from keras_highway.zoo.precision import with_policy
 
 
@@ -29,13 +29,13 @@ def photograph(height=75, width=120):
 
 
 def operations(version):
-    graph = runners.read_saved_model(version).meta_graphs[0].graph_def
+    graph = version_folder.read_saved_model(version).meta_graphs[0].graph_def
     return [node for function in graph.library.function for node in function.node_def]
 
 
 def test_every_signature_gives_the_models_answers(hwcc, hwcc_version, load, pixels):
     x = pixels(5)
-    expected, names = hwcc(x).numpy(), stored.metadata(hwcc).class_names
+    expected, names = hwcc(x).numpy(), loading.metadata(hwcc).class_names
     files = [encoded(Image.fromarray(image)) for image in x.astype("uint8")]
     requests = {
         "serving_default": {"images": x},
@@ -52,7 +52,7 @@ def test_every_signature_gives_the_models_answers(hwcc, hwcc_version, load, pixe
 
 
 def test_it_follows_the_servers_rules(hwcc_version):
-    (saved,) = runners.read_saved_model(hwcc_version).meta_graphs
+    (saved,) = version_folder.read_saved_model(hwcc_version).meta_graphs
     assert saved.meta_info_def.tags == ["serve"]
     for name in ("serving_default", "serve_uint8", "serve_bytes"):
         signature = saved.signature_def[name]
@@ -77,7 +77,7 @@ def test_python_can_load_it_too(hwcc, hwcc_version, pixels):
 def test_the_record_says_what_was_exported_and_measured(hwcc, hwcc_version):
     record = json.loads((hwcc_version / "export.json").read_bytes())
     assert (record["source"], record["precision"]) == ("hwcc19", "float32")
-    assert record["class_names"] == list(stored.metadata(hwcc).class_names)
+    assert record["class_names"] == list(loading.metadata(hwcc).class_names)
     assert record["libraries"]["keras_highway"] == keras_highway.__version__
     assert record["libraries"]["tensorflow"] == tf.__version__
     differences = record["verified"]["max_difference"]
@@ -99,7 +99,7 @@ def test_half_precision_lies_behind_float32_signatures(
     version = serving.export(hwcc, tmp_path, precision=precision)
     types = {node.attr["T"].type for node in operations(version) if node.op == "Conv2D"}
     assert types == {tf.as_dtype(precision).as_datatype_enum}
-    answer = runners.load_runner(version)(pixels(4))
+    answer = version_folder.load_runner(version)(pixels(4))
     assert answer.dtype == np.float32
     np.testing.assert_allclose(answer, hwcc(pixels(4)), atol=tolerance)
 
@@ -112,7 +112,7 @@ def test_a_large_model_keeps_its_kernels_in_variables(
     version = serving.export(hwcc, tmp_path, precision=precision)
     (data,) = version.glob("variables/variables.data*")
     assert data.stat().st_size == pytest.approx(share * 4 * hwcc.count_params(), rel=0.1)
-    answer = runners.load_runner(version)(pixels(4))
+    answer = version_folder.load_runner(version)(pixels(4))
     np.testing.assert_allclose(answer, hwcc(pixels(4)), atol=1e-4 if share == 1 else 0.08)
 
 
@@ -138,19 +138,21 @@ FILES = {
 @pytest.mark.parametrize("kind", FILES)
 @pytest.mark.parametrize("form", [((24, 32, 3), None), ((24, 32, 1), 0.875)])
 def test_files_are_read_as_in_training(kind, form):
-    file, form = FILES[kind](), images.Form(*form)
+    file, form = FILES[kind](), conversion.Form(*form)
     (served,) = decoding.decode(tf.constant([file]), form).numpy()
-    difference = np.abs(served - images.read(io.BytesIO(file), form))
+    difference = np.abs(served - conversion.read(io.BytesIO(file), form))
     assert difference.max() <= 1 and difference.mean() < 0.05
 
 
 @pytest.mark.parametrize("crop", [None, 0.8])
 def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, hwcc, load, tmp_path):
-    model = stored.labelled(hwcc, "abc", crop=crop)
+    model = loading.labelled(hwcc, "abc", crop=crop)
     files = [FILES[kind]() for kind in ("jpeg", "transparent", "small", "grey jpeg", "large jpeg")]
     session = load(serving.export(model, tmp_path))
     answer = session.run({"image_bytes": np.array(files, object)}, "serve_bytes")
-    x = np.stack([images.read(io.BytesIO(file), images.Form((32, 32, 3), crop)) for file in files])
+    x = np.stack(
+        [conversion.read(io.BytesIO(file), conversion.Form((32, 32, 3), crop)) for file in files]
+    )
     np.testing.assert_allclose(answer["probabilities"], model(x), atol=0.01)
 
     for bad in (b"", b"not an image", files[0][:700]):
@@ -159,7 +161,7 @@ def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, hwcc, load, tmp_
 
 
 def test_words_are_served_without_the_spaces_round_them(table_model, load, tmp_path):
-    request = {c.name: np.ones(2, "float32") for c in stored.columns(table_model)}
+    request = {c.name: np.ones(2, "float32") for c in loading.columns(table_model)}
     request["colour"] = np.array(["sky blue", " sky blue "], object)
     answer = load(serving.export(table_model, tmp_path)).run(request)["probabilities"]
     expected = table_model(np.array([[1, 3, 1, 1]] * 2, "float32"))
@@ -183,7 +185,7 @@ def test_logits_and_single_outputs_become_probabilities(units, activation, tmp_p
     x = np.random.default_rng(0).normal(size=(5, 4)).astype("float32")
     logits = x @ model.get_weights()[0]
     odds = np.exp(logits if units > 1 else np.hstack([0 * logits, logits]))
-    answer = runners.load_runner(serving.export(model, tmp_path))(x)
+    answer = version_folder.load_runner(serving.export(model, tmp_path))(x)
     np.testing.assert_allclose(answer, odds / odds.sum(1, keepdims=True), atol=1e-5)
 
 
@@ -191,11 +193,11 @@ def test_a_mixed_precision_model_with_open_sides_is_exported_in_float32(lifelike
     model = lifelike(zoo.hwgc19(width=0.125, input_shape=(None, None, 3)), pixels(6))
     version = serving.export(with_policy(model, "mixed_bfloat16"), tmp_path)
     x = pixels(2, (40, 50, 3))
-    np.testing.assert_allclose(runners.load_runner(version)(x), model(x), atol=1e-4)
+    np.testing.assert_allclose(version_folder.load_runner(version)(x), model(x), atol=1e-4)
     assert "serve_bytes" not in dict(signatures.read_warm_up(version))
 
 
 def test_the_runner_takes_a_plain_keras_export(tiny, tmp_path):
     tiny.export(tmp_path, verbose=False)
     x = np.eye(6, dtype="float32")
-    np.testing.assert_allclose(runners.load_runner(tmp_path)(x), tiny(x), atol=1e-6)
+    np.testing.assert_allclose(version_folder.load_runner(tmp_path)(x), tiny(x), atol=1e-6)

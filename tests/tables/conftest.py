@@ -1,8 +1,10 @@
 import pytest
 
 from keras_highway import _settings
-from keras_highway.data import table_source, table_text, tables
-from keras_highway.data.table_options import TableOptions
+from keras_highway.data.tables import reading
+from keras_highway.data.tables import source as table_source
+from keras_highway.data.tables import text as table_text
+from keras_highway.data.tables.options import TableOptions
 
 
 @pytest.fixture
@@ -22,7 +24,7 @@ def load(write):
     def load(source, test=None, **settings):
         source = write(source) if isinstance(source, str | bytes) else source
         settings = {"target": "label", "validation": 0, **settings}
-        return tables.load_table(source, test, _settings.updated(TableOptions(), settings))
+        return reading.load_table(source, test, _settings.updated(TableOptions(), settings))
 
     return load
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from keras_highway import UserError
-from keras_highway.data import tables
+from keras_highway.data.tables import reading
 
 CLEAN = """length (cm),count,colour,ripe,label
 1.5,3,red,true,a
@@ -74,7 +74,7 @@ def test_the_same_table_saved_another_way(load, text):
 )
 def test_compressed(load, write, name, pack):
     path = write(pack(CLEAN.replace(",", "\t").encode()), name)
-    assert tables.is_table(path)
+    assert reading.is_table(path)
     assert_clean(load(path))
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from keras_highway import UserError
-from keras_highway.data import tables
-from keras_highway.data.table_options import TableOptions
+from keras_highway.data.tables import reading
+from keras_highway.data.tables.options import TableOptions
 from keras_highway.layers.table import Column
 
 COLUMNS = (Column("size"), Column("agent", categories=("007", "9", "M")), Column("ripe"))
@@ -24,57 +24,57 @@ ROWS = [[1.5, 1, 1], [2, 3, 0]]
     ids=["no target", "reordered, with extras", "letter case", "no header"],
 )
 def test_columns_are_matched(write, text):
-    assert tables.read_rows(write(text), TableOptions(target="label"), COLUMNS).tolist() == ROWS
+    assert reading.read_rows(write(text), TableOptions(target="label"), COLUMNS).tolist() == ROWS
 
 
 def test_a_missing_feature_is_named(write):
     with pytest.raises(UserError, match="no column 'ripe' for the model"):
-        tables.read_rows(write("size,agent\n1,M\n"), TableOptions(), COLUMNS)
+        reading.read_rows(write("size,agent\n1,M\n"), TableOptions(), COLUMNS)
 
 
 def test_another_feature_never_stands_in_for_a_missing_one(write):
     columns = [Column("mass"), Column("Mass")]
     with pytest.raises(UserError, match=r"no column 'Mass' for the model; add it$"):
-        tables.read_rows(write("mass,colour\n1,2\n"), TableOptions(), columns)
+        reading.read_rows(write("mass,colour\n1,2\n"), TableOptions(), columns)
 
 
 @pytest.mark.parametrize("title", ["", "Fruit\n", "Fruit\n\n"])
 def test_the_skip_rows_of_training_never_costs_a_row(write, title):
     path = write(title + "ripe,size,agent\n1,1.5,007\n0,2,M\n")
-    assert tables.read_rows(path, TableOptions(skip_rows=2), COLUMNS).tolist() == ROWS
+    assert reading.read_rows(path, TableOptions(skip_rows=2), COLUMNS).tolist() == ROWS
 
 
 def test_a_row_of_missing_values_is_kept_and_an_empty_one_is_counted(write, capsys):
     columns = [Column("x"), Column("y")]
-    rows = tables.read_rows(write("x,y\n1,2\n,\nNA,NA\n3,4\n"), TableOptions(), columns)
+    rows = reading.read_rows(write("x,y\n1,2\n,\nNA,NA\n3,4\n"), TableOptions(), columns)
     np.testing.assert_array_equal(rows, [[1, 2], [np.nan, np.nan], [3, 4]])
     assert "passed over 1 empty row" in capsys.readouterr().err
 
 
 def test_columns_keep_their_stored_kind(write):
     columns = [Column("code", categories=("007", "7")), Column("size")]
-    rows = tables.read_rows(write("code,size\n007,1\n7,\n"), TableOptions(), columns)
+    rows = reading.read_rows(write("code,size\n007,1\n7,\n"), TableOptions(), columns)
     np.testing.assert_array_equal(rows, [[1, 1], [2, np.nan]])
     with pytest.raises(
         UserError, match=r"row 1 .*'size': 'big' is text among numbers.* --set missing=big$"
     ):
-        tables.read_rows(write("code,size\n7,big\n"), TableOptions(), columns)
+        reading.read_rows(write("code,size\n7,big\n"), TableOptions(), columns)
 
 
 def test_codes_that_a_dataframe_holds_as_numbers():
     frame = pd.DataFrame({"size": [1, 2, 3], "agent": [9, 7, None], "ripe": [True, None, False]})
-    rows = tables.read_rows(frame, TableOptions(), COLUMNS)
+    rows = reading.read_rows(frame, TableOptions(), COLUMNS)
     np.testing.assert_array_equal(rows, [[1, 2, 1], [2, 1, np.nan], [3, 0, 0]])
 
 
 def test_a_word_never_seen_is_the_unknown_category(write, capsys):
-    rows = tables.read_rows(write("size,agent,ripe\n1,Q,1\n1,9,1\n"), TableOptions(), COLUMNS)
+    rows = reading.read_rows(write("size,agent,ripe\n1,Q,1\n1,9,1\n"), TableOptions(), COLUMNS)
     assert rows[:, 1].tolist() == [0, 2]
     assert "1 unseen value taken as the unknown category (1 in 'agent')" in capsys.readouterr().err
 
 
 def test_a_model_with_one_feature(write):
-    assert tables.read_rows(write("size\n1\n2\n"), TableOptions(), COLUMNS[:1]).tolist() == [
+    assert reading.read_rows(write("size\n1\n2\n"), TableOptions(), COLUMNS[:1]).tolist() == [
         [1],
         [2],
     ]
@@ -84,15 +84,15 @@ def test_a_model_trained_without_a_header(load, write):
     columns = load("0,1.5,up\n1,2.5,down\n", target=0).columns
     for text in ("1,7,up\n", "7,up\n", "column_2,column_1\nup,7\n"):
         for options in (TableOptions(), TableOptions(target="0")):
-            assert tables.read_rows(write(text), options, columns).tolist() == [[7, 2]]
+            assert reading.read_rows(write(text), options, columns).tolist() == [[7, 2]]
     with pytest.raises(UserError, match="no header and 4 columns"):
-        tables.read_rows(write("1,7,up,3\n"), TableOptions(target="0"), columns)
+        reading.read_rows(write("1,7,up,3\n"), TableOptions(target="0"), columns)
 
 
 @pytest.mark.parametrize("target", ["label", "0", None])
 def test_labels_go_by_name(write, target):
     path = write("size,agent,ripe,label\n1.5,007,1,10.0\n2,M,0,1\n")
-    split = tables.table_for(path, TableOptions(target=target), COLUMNS, ("1", "2", "10"))
+    split = reading.table_for(path, TableOptions(target=target), COLUMNS, ("1", "2", "10"))
     rows, labels = next(split.batches(8))
     assert (rows.tolist(), labels.tolist()) == (ROWS, [2, 0])
 
@@ -100,17 +100,17 @@ def test_labels_go_by_name(write, target):
 def test_a_class_that_training_never_saw(write):
     path = write("size,agent,ripe,label\n1.5,007,1,a\n2,M,0,c\n")
     with pytest.raises(UserError, match=r"row 2 .*never saw the class 'c'"):
-        tables.table_for(path, TableOptions(target="label"), COLUMNS, ("a", "b"))
+        reading.table_for(path, TableOptions(target="label"), COLUMNS, ("a", "b"))
 
 
 def test_evaluation_needs_the_target(write):
     path = write("size,agent,ripe\n1.5,007,1\n")
     with pytest.raises(UserError, match="no column 'label' for the target"):
-        tables.table_for(path, TableOptions(target="label"), COLUMNS, ("a", "b"))
+        reading.table_for(path, TableOptions(target="label"), COLUMNS, ("a", "b"))
 
 
 def test_fine_tuning_keeps_the_columns_and_finds_new_classes(write):
     path = write("kind,ripe,size,agent\ny,1,1.5,007\nx,0,2,M\n")
-    data = tables.load_table(path, None, TableOptions(target="kind", validation=0), COLUMNS)
+    data = reading.load_table(path, None, TableOptions(target="kind", validation=0), COLUMNS)
     assert (data.columns, data.class_names, data.validation) == (COLUMNS, ("x", "y"), None)
     assert (data.train.inputs.tolist(), data.train.labels.tolist()) == (ROWS, [1, 0])

@@ -6,7 +6,7 @@ import pytest
 from keras import layers
 
 from keras_highway import UserError, evaluate, pretrain, train, zoo
-from keras_highway.zoo import stored
+from keras_highway.zoo import loading
 from keras_highway.zoo.precision import with_policy
 
 GATED = {"units": 4, "depth": 2, "block": "hwgc", "whiten": False}
@@ -61,7 +61,7 @@ def test_the_gate_powers_of_an_own_model_travel_with_its_weights(vectors, tmp_pa
 def test_fine_tuning_keeps_the_crop(images, tmp_path):
     first = train("mlp", images, tmp_path, epochs=0, crop=0.8, **GATED).model
     for run in (train(data=images, weights=tmp_path, epochs=0), train(first, images, epochs=0)):
-        assert stored.metadata(run.model).crop == 0.8
+        assert loading.metadata(run.model).crop == 0.8
 
 
 def test_a_folder_of_data_does_not_hide_shipped_weights(images, tmp_path, monkeypatch):

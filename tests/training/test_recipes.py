@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from keras_highway import UserError
-from keras_highway.training import cookbook
+from keras_highway.training import recipe_files
 from keras_highway.training.optimizers import Schedule
 from keras_highway.training.plan import plan
 from keras_highway.training.recipe import Recipe
@@ -16,15 +16,15 @@ CATALOGUE = sorted(Path(__file__).parents[2].glob("zoo/*/recipe.toml"))
 
 
 def test_every_shipped_recipe_is_valid_and_survives_a_file(tmp_path):
-    for name in [*cookbook.names(), *CATALOGUE]:
+    for name in [*recipe_files.names(), *CATALOGUE]:
         usual = {"model": "hwcc19" if "conv" in str(name) else "zlin"}
-        recipe = Recipe().updated(usual | cookbook.read(name))
+        recipe = Recipe().updated(usual | recipe_files.read(name))
         (tmp_path / "r.toml").write_text(recipe.to_toml(), encoding="utf-8")
-        assert Recipe().updated(cookbook.read(tmp_path / "r.toml")) == recipe
+        assert Recipe().updated(recipe_files.read(tmp_path / "r.toml")) == recipe
 
 
 def test_the_papers_recipe_has_the_papers_numbers():
-    r = Recipe().updated(cookbook.read("paper-hwgc19-cifar100-plus"))
+    r = Recipe().updated(recipe_files.read("paper-hwgc19-cifar100-plus"))
     assert (r.optimizer, r.batch_size, r.epochs, r.flip, r.shift) == ("sgd", 128, 300, True, 4)
     assert (r.learning_rate, r.final_learning_rate) == (0.1, 1e-5)
 

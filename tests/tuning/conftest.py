@@ -4,7 +4,7 @@ import math
 import numpy as np
 import pytest
 
-from keras_highway.tuning import folder, trial
+from keras_highway.tuning import search_folder, trial
 
 
 @pytest.fixture(scope="session")
@@ -52,5 +52,5 @@ def formula(monkeypatch):
             path.touch()
 
     monkeypatch.setattr(trial, "run", run)
-    monkeypatch.setattr(folder.plot, "overview", lambda *arguments: Blank())
+    monkeypatch.setattr(search_folder.plot, "overview", lambda *arguments: Blank())
     return started

@@ -11,9 +11,9 @@ from PIL import Image
 import keras_highway
 from keras_highway import UserError
 from keras_highway.cli import main
-from keras_highway.training import runner
+from keras_highway.training import stages
 from keras_highway.tuning import search
-from keras_highway.tuning.folder import SearchFolder
+from keras_highway.tuning.search_folder import SearchFolder
 
 
 def test_tune_leaves_a_winner_that_train_repeats(source, tiny, read_csv, tmp_path, capsys):
@@ -52,10 +52,10 @@ def test_tune_leaves_a_winner_that_train_repeats(source, tiny, read_csv, tmp_pat
 def test_nan_and_three_models_that_cannot_be_built_are_passed_over(rows, tiny, tmp_path):
     space = {"bottleneck": [4, 0, -1, -2, 2], "learning_rate": [0.01]}
     nan_first = iter([{"learning_rate": 1e30, "optimizer": "sgd"}])
-    real = runner.run
+    real = stages.run
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            runner, "run", lambda r, *a, **k: real(r.updated(next(nan_first, {})), *a, **k)
+            stages, "run", lambda r, *a, **k: real(r.updated(next(nan_first, {})), *a, **k)
         )
         result = search("zlin_higgs", rows, tmp_path, space=space, oracle="grid", **tiny)
     assert [trial["status"] for trial in result.trials] == ["failed"] * 4 + ["completed"]
@@ -104,7 +104,7 @@ def test_a_full_disk_stops_the_search_and_loses_no_training(rows, tiny, tmp_path
         patch.setattr(SearchFolder, "record", full)
         with pytest.raises(OSError, match="No space"):
             search("zlin_higgs", rows, tmp_path, trials=1, **tiny)
-    monkeypatch.delattr(runner, "run")
+    monkeypatch.delattr(stages, "run")
     assert search("zlin_higgs", rows, tmp_path, trials=1, **tiny).best["status"] == "completed"
 
 

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from keras_highway import UserError
-from keras_highway.tuning import job, search, workers
+from keras_highway.tuning import search, searching, workers
 
 
 def wait_until(condition):
@@ -47,7 +47,7 @@ def test_two_workers_run_at_once_and_outlive_a_killed_one(source, tiny, tmp_path
         os.mkfifo(folder.run(0) / "checkpoint.npz")
         real(study, folder, count)
 
-    monkeypatch.setattr(job, "supervise", supervise)
+    monkeypatch.setattr(searching, "supervise", supervise)
     result = search("zlin_higgs", source, tmp_path, space=space, oracle="grid", workers=2, **tiny)
     assert [trial["status"] for trial in result.trials] == ["failed", "completed", "completed"]
     assert "SIGKILL" in result.trials[0]["message"]

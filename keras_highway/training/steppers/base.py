@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
     x: np.ndarray
     """The inputs, or their indices if the stepper holds them."""
     y: np.ndarray
-    draws: np.ndarray
+    randoms: np.ndarray
 
 
 class Stepper(abc.ABC):
@@ -68,11 +68,13 @@ class Stepper(abc.ABC):
         for variable, value in zip(self.variables, values, strict=True):
             variable.assign(value)
 
-    def loss(self, resident: Tensor, x: Tensor, y: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    def loss(
+        self, resident: Tensor, x: Tensor, y: Tensor, randoms: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """One replica's share of what to differentiate, and the two sums that `run` returns."""
         if resident is not None:
             x = ops.take(resident, x, axis=0)
-        losses, right = self.objective(x, y, draws)
+        losses, right = self.objective(x, y, randoms)
         total = ops.sum(losses)
         share = total / self.batch_size + self.objective.penalty() / self.cluster.replicas
         return self.optimizer.scale_loss(share), ops.stack([total, ops.sum(right)])

@@ -1,0 +1,1 @@
+"""Image files, and the folders and record files that hold them."""

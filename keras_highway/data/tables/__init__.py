@@ -1,0 +1,1 @@
+"""Tables, in files or as DataFrames."""

@@ -1,0 +1,85 @@
+"""Runs a version folder of any format from Python."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
+
+from keras_highway.errors import UserError
+from keras_highway.serving import standalone, tables
+
+FILES = {"savedmodel": "saved_model.pb", "onnx": "model.onnx", "litert": "model.tflite"}
+RECORD = "export.json"
+
+
+def load_runner(
+    version: str | os.PathLike[str], threads: int | None = None
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from a batch, as the Keras model takes it, to its probabilities.
+
+    Args:
+        version: A folder that `export` wrote, or a SavedModel from Keras's `model.export`. A
+            SavedModel runs in TensorFlow's C++ session, as it does in TF Serving.
+        threads: How many to compute with; by default, one for each core. TensorFlow keeps the
+            number that it was first given, so for a SavedModel set it before any other use.
+    """
+    folder = Path(version)
+    kind, arguments = locate(folder, threads)
+    runtime = standalone.RUNTIMES[kind](**arguments)
+    if (folder / RECORD).exists():
+        inputs = json.loads((folder / RECORD).read_text(encoding="utf-8"))["inputs"]
+    else:
+        inputs = {
+            name: {"dtype": "float32"} for name in arguments["signatures"][standalone.DEFAULT][0]
+        }
+    categories = {name: about.get("categories") for name, about in inputs.items()}
+    by_column = any(words is not None for words in categories.values())
+    if len(inputs) > 1 and not by_column:
+        raise UserError(f"{folder} has several inputs; run it with its runtime's own interface")
+
+    def run(batch: np.ndarray) -> np.ndarray:
+        if by_column:
+            request = tables.split(categories, batch)
+        else:
+            request = {name: np.asarray(batch, about["dtype"]) for name, about in inputs.items()}
+        outputs = runtime.run(request)
+        return outputs["probabilities" if "probabilities" in outputs else "output_0"]
+
+    return run
+
+
+def format_of(folder: Path) -> str | None:
+    return next((kind for kind, name in FILES.items() if (folder / name).exists()), None)
+
+
+def locate(folder: Path, threads: int | None = None) -> tuple[str, dict[str, Any]]:
+    """The format of a version folder, and the arguments that its runtime takes."""
+    kind = format_of(folder)
+    if kind is None:
+        raise UserError(f"{folder} holds no export; give a version folder, such as BASE/1")
+    if kind != "savedmodel":
+        return kind, {"path": str(folder / FILES[kind]), "threads": threads}
+    config = tf.compat.v1.ConfigProto(
+        intra_op_parallelism_threads=threads or 0, inter_op_parallelism_threads=threads or 0
+    )
+    config.gpu_options.allow_growth = True
+    signatures = {
+        name: ({k: x.name for k, x in s.inputs.items()}, {k: x.name for k, x in s.outputs.items()})
+        for name, s in read_saved_model(folder).meta_graphs[0].signature_def.items()
+        if not name.startswith("__")
+    }
+    return kind, {
+        "path": str(folder),
+        "signatures": signatures,
+        "config": config.SerializeToString(),
+        "library": str(standalone.find_library()),
+    }
+
+
+def read_saved_model(folder: Path) -> Any:
+    return saved_model_pb2.SavedModel.FromString((folder / FILES["savedmodel"]).read_bytes())

@@ -1,0 +1,59 @@
+"""metrics.json: a run's results, and what produced them."""
+
+import math
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_highway._version import __version__
+from keras_highway.data.dataset import Dataset
+from keras_highway.training import hardware
+from keras_highway.training.fit import STAGE
+from keras_highway.training.inference import Inference
+from keras_highway.training.session import Session
+
+
+def collect(session: Session, data: Dataset) -> dict[str, Any]:
+    """Scores the finished float32 model. Training makes no other use of the test split."""
+    recipe = session.recipe
+    figures: dict[str, Any] = {"model": session.model.name}
+    inference = Inference(session.model)
+    splits = {"train": data.train, "validation": data.validation, "test": data.test}
+    for name in ("test", "validation"):
+        if split := splits[name]:
+            loss, accuracy = inference.score(split, session.cluster)
+            figures |= {f"{name}_accuracy": accuracy, f"{name}_loss": loss}
+    return figures | {
+        "seed": recipe.seed,
+        "split": {name: len(split or ()) for name, split in splits.items()},
+        "augmentation": {
+            name: value
+            for name in ("flip", "shift", "rotate", "erase")
+            if (value := getattr(recipe, name))
+        },
+        "epochs": sum(row["stage"] == STAGE for row in session.state.history),
+        "pretrain_epochs": recipe.pretrain_epochs,
+        "parameters": sum(math.prod(weight.shape) for weight in session.model.trainable_weights),
+        "seconds": round(session.seconds, 1),
+        "hardware": hardware.describe(),
+        "replicas": session.cluster.replicas,
+        "precision": session.policy,
+        "backend": keras.backend.backend(),
+        "keras": keras.version(),
+        "keras_highway": __version__,
+        "commit": _commit(),
+    }
+
+
+def _commit() -> str | None:
+    """The package's own commit, when it runs from a git checkout."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return None
+    command = ["git", "-C", str(root), "describe", "--always", "--dirty", "--abbrev=12"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

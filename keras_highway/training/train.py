@@ -1,0 +1,105 @@
+"""`keras_highway.train` and `keras_highway.pretrain`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_highway.data import shapes
+from keras_highway.errors import UserError
+from keras_highway.training import building, cluster, recipe_files, stages, unlabelled
+from keras_highway.training.cache import StageCache
+from keras_highway.training.checkpoint import Checkpoint
+from keras_highway.training.plan import check_augmentation, plan
+from keras_highway.training.pretraining import pretrain_layers
+from keras_highway.training.recipe import Recipe
+from keras_highway.training.run_folder import refuse_finished
+from keras_highway.training.session import Session
+from keras_highway.training.stages import Run
+
+_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+
+
+def train(
+    model: str | keras.Model | None = None,
+    data: Any = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    recipe: str | os.PathLike[str] | None = None,
+    test_data: Any = None,
+    callbacks: Sequence[keras.callbacks.Callback] = (),
+    **settings: Any,
+) -> Run:
+    """Trains a model. If `out` holds an unfinished run of the same recipe, that run resumes.
+
+    Args:
+        model: A zoo model's name, by default "hwcc19"; or a Keras model, which is trained in place.
+        data: Any source, by default "sample"; or `(x, y)`, `((x, y), (x_test, y_test))`, a
+            `tf.data.Dataset` or a DataFrame.
+        out: The run folder. With None, nothing is written.
+        recipe: A shipped recipe's name, or a TOML file.
+        test_data: A source to report on, in place of `data`'s own test split.
+        callbacks: Keras callbacks, which are called at the start, at the end, and after each
+            supervised epoch.
+        **settings: Recipe keys, the model's arguments and the source's options.
+
+    Returns:
+        A run with `.model`, which takes raw input, `.metrics` and `.history`.
+
+    >>> run = keras_highway.train("hwcc19", "photos/", "run", epochs=20, flip=True, n=0.3)
+    """
+    if any(isinstance(callback, _RATE_CALLBACKS) for callback in callbacks):
+        raise UserError("a callback cannot change the learning rate; set the recipe's schedule")
+    replicas = cluster.detect()
+    folder = None if out is None else Path(out)
+    if folder and replicas.workers == 1:  # Spares the wait for the data.
+        refuse_finished(folder)
+    if folder and isinstance(data, str | os.PathLike) and data != "sample":  # noqa: SIM102
+        if folder.resolve().is_relative_to(Path(data).resolve()):
+            raise UserError(f"a run in {folder} would be read as {data}; choose another --out")
+    complete, dataset = plan(model, data, recipe, test_data, settings)
+    own = model if isinstance(model, keras.Model) else None
+    return stages.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)
+
+
+def pretrain(
+    model: keras.Model,
+    data: Any,
+    *,
+    recipe: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> keras.Model:
+    """Fits a dense model's whitening and pre-trains its hidden layers, in place, with no labels.
+
+    Args:
+        model: A model with dense hidden layers, such as `zoo.zlin()`. Its classifier is left alone.
+        data: An array of raw examples, an iterable of batches of them, a folder of images, or any
+            source that `train` takes.
+        recipe: A shipped recipe's name, or a TOML file.
+        **settings: Recipe keys. `epochs`, `batch_size`, `optimizer` and `learning_rate` stand
+            for their `pretrain_` namesakes.
+
+    Returns:
+        `model`.
+
+    >>> model = keras_highway.pretrain(keras_highway.zoo.zlin(components=800), images, epochs=40)
+    """
+    if not isinstance(model, keras.Model):
+        raise UserError("pretrain takes a Keras model, such as keras_highway.zoo.zlin()")
+    short = ("epochs", "batch_size", "optimizer", "learning_rate")
+    settings = {f"pretrain_{k}" if k in short else k: value for k, value in settings.items()}
+    stored = recipe_files.merged(
+        recipe_files.read("default-zlin"), recipe_files.read(recipe) if recipe else {}
+    )
+    # The model is already built, so a recipe's arguments for it are checked and no more.
+    complete = Recipe().updated({"model": "zlin", **stored}).updated(settings)
+    check_augmentation(complete, shapes.example_shape(model))
+    split = unlabelled.load(model, data, complete.options)
+    building.adapt(model, split)
+    session = Session(complete, Checkpoint(""), cluster.detect(), None)
+    session.model = model
+    if complete.pretrain_epochs:
+        pretrain_layers(session, split, StageCache(), None)
+    return model

@@ -1,0 +1,99 @@
+"""`keras_highway.tuning.search`."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from keras_highway._text import note
+from keras_highway.errors import UserError
+from keras_highway.tuning import study as studies
+from keras_highway.tuning import tuner
+from keras_highway.tuning.search_folder import SearchFolder, winner
+from keras_highway.tuning.space import Source
+from keras_highway.tuning.workers import supervise
+
+
+@dataclasses.dataclass(frozen=True)
+class Search:
+    """What `search` returns."""
+
+    trials: list[dict[str, Any]]
+    """The rows of trials.csv."""
+    best: dict[str, Any]
+    """The winner's row. Empty only on a worker that ends before any trial has completed."""
+    settings: dict[str, Any]
+    """The winner's values of the settings that were searched."""
+
+
+def search(
+    model: str | None,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    space: Source | None = None,
+    recipe: str | os.PathLike[str] | None = None,
+    workers: int = 1,
+    **settings: Any,
+) -> Search:
+    """Trains many variants of a zoo model. If `out` holds the same search, that search goes on.
+
+    Args:
+        model: A zoo model's name, or None for the recipe's.
+        data: Any source that `train` takes, or None for the recipe's.
+        out: The search folder, for trials.csv, best.toml, best.keras and search.png.
+        space: A TOML file or a mapping, in which a list is a choice, a table of `min`, `max` and
+            `log` is a range, and any other value is fixed. By default the model's own space.
+        recipe: A shipped recipe's name or a TOML file, for what the space leaves open.
+        workers: How many trials run at once, each in a process of its own.
+        **settings: `oracle` ("random", "grid", "bayesian" or "hyperband"), `trials`,
+            `max_parameters` and `max_latency` (milliseconds); and any setting of `train`, which
+            is then not searched.
+
+    Returns:
+        A result with `.trials`, `.best` and `.settings`.
+
+    >>> search("hwcc19", "sample", "search", space={"n": [0.1, 0.5]}, oracle="grid").settings
+    """
+    role = tuner.role()
+    if not isinstance(workers, int) or workers < 1:
+        raise UserError(f"workers must be 1 or more, not {workers!r}")
+    if workers > 1 and role != "alone":
+        raise UserError(f"--workers starts a chief of its own; unset {tuner.HOST}, or leave it out")
+    named = (isinstance(x, str | os.PathLike | None) for x in (data, settings.get("test_data")))
+    if workers > 1 and not all(named):
+        raise UserError(
+            "workers read the data themselves; save it, as .npz or CSV, and give its path"
+        )
+    study, dataset = studies.prepare(model, data, recipe, space, settings)
+    folder = SearchFolder(Path(out))
+    if role == "worker":
+        tuner.work(study, folder, dataset)
+    else:
+        with folder.claimed(study):
+            done = len(folder.trials())
+            note(
+                f"{study.options.oracle} search over {', '.join(study.space)}"
+                + f", up to {study.trials} trials" * bool(study.trials)
+                + f"; resuming after {done}" * bool(done)
+            )
+            if workers > 1:
+                del dataset
+                supervise(study, folder, workers)
+            else:
+                tuner.work(study, folder, dataset)
+            folder.publish(study, final=True)
+
+    trials = folder.trials()
+    best = winner(trials)
+    if not best and role != "worker":
+        raise UserError(
+            f"no trial completed (trial 0: {trials[0].message}); see {folder.path / 'trials.csv'}, "
+            "and search again with other settings and another --out"
+        )
+    if study.options.oracle == "hyperband" and role != "worker":
+        longest = max(trial.settings["epochs"] for trial in trials)
+        if longest < study.recipe.epochs:
+            note(f"hyperband stopped at {longest} epochs; it needs more trials or a larger space")
+    rows = [trial.row() for trial in trials]
+    return Search(rows, best.row(), best.settings) if best else Search(rows, {}, {})
