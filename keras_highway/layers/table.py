@@ -27,6 +27,24 @@ class Column:
     deviation: float = 1.0
     categories: tuple[str, ...] | None = None
 
+    date: str | None = None
+    """The table's column of dates that this number is computed from, if any."""
+    part: str | None = None
+    """Which number of that date: one of `data.tables.date_parts.PARTS`."""
+    day_first: bool | None = None
+    """Whether that column wrote 3 April as 03/04, if it had such dates."""
+    unit: str = ""
+    """What stood beside every number, such as `$`, `%` or `kg`."""
+    decimal_comma: bool = dataclasses.field(default=False, compare=False)
+    """Whether the training file had decimal commas. It settles what `1.500` means later."""
+    table_width: int | None = None
+    """The number of columns in a training file that had no header and columns to leave out."""
+
+    @property
+    def source(self) -> str:
+        """The name of the table's column."""
+        return self.date or self.name
+
 
 @register
 class TableEncoder(keras.layers.Layer):
@@ -68,7 +86,14 @@ class TableEncoder(keras.layers.Layer):
         return (input_shape[0], len(self._numeric) + len(self._categorical))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "columns": [dataclasses.asdict(c) for c in self.columns]}
+        return {**super().get_config(), "columns": [_config(c) for c in self.columns]}
+
+
+def _config(column: Column) -> dict[str, Any]:
+    """The fields that differ from their defaults, and those that every column has."""
+    usual = vars(Column(""))
+    always = ("name", "mean", "deviation", "categories")
+    return {k: v for k, v in vars(column).items() if k in always or v != usual[k]}
 
 
 def _column(categories: Sequence[str] | None = None, **fields: Any) -> Column:
