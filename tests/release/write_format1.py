@@ -1,0 +1,214 @@
+"""Writes `format1`: the files, answers and interface of release 0.1.0, which is commit d2a3769.
+
+With that commit installed, in the folder `tests`:
+
+    python -m release.write_format1
+
+No later commit can stand in for it: a test that disagrees with these files has found a change that
+breaks users' own. The script reaches into that commit's modules to stop runs at chosen places.
+"""
+
+import contextlib
+import importlib
+import json
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+import keras
+import numpy as np
+from PIL import Image
+from release import cases, interface
+
+import keras_highway
+from keras_highway import tuning, zoo
+
+DATA = ("photos", "small.npz", "large.npz", "orders.txt")
+FAMILIES = ("hwcc19", "resnet110", "densenet40", "zlin", "zlin_higgs", "mlp")
+
+
+def internal(name):
+    return importlib.import_module(f"keras_highway.{name}")
+
+
+def pictures(random, count, height, width):
+    """Noisy images of a bar across, a bar down or a spot, and their labels."""
+    labels = np.arange(count) % 3
+    images = random.integers(0, 8, (count, height, width, 3)) * 16
+    rows, columns = slice(height // 3, 2 * height // 3), slice(width // 3, 2 * width // 3)
+    for image, label in zip(images, labels, strict=True):
+        image[[(rows,), (slice(None), columns), (rows, columns)][label]] += random.integers(40, 140)
+    return images.astype("uint8"), labels
+
+
+def write_data():
+    random = np.random.default_rng(0)
+    for number, (image, label) in enumerate(zip(*pictures(random, 48, 20, 24), strict=True)):
+        (folder := Path("photos", cases.CLASSES[label])).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{number // 3:02}.png")
+    for name, side, count in (("small", 8, 48), ("large", 16, 12)):
+        x, y = pictures(random, count + 12, side, side)
+        splits = {"x_train": x[12:], "y_train": y[12:], "x_test": x[:12], "y_test": y[:12]}
+        np.savez_compressed(name, **splits, **({"class_names": cases.CLASSES} if side == 8 else {}))
+    lines = ["id^mass^colour^items^status"]
+    for row in range(72):
+        mass, items = round(random.uniform(1, 9), 2), random.integers(5)
+        colour = random.choice(["blue", "green", "red"])
+        status = "late" if mass + 3 * (colour == "red") + random.normal() > 6 else "on time"
+        mass = "-999" if row % 11 == 3 else "" if row % 17 == 5 else mass
+        colour = "unknown" if row % 13 == 4 else "" if row % 19 == 7 else colour
+        lines.append(f"{1000 + row}^{mass}^{colour}^{'NA' if row % 15 == 6 else items}^{status}")
+    Path("orders.txt").write_text("\n".join(lines) + "\n")
+
+
+def write_models():
+    for name, settings in cases.RUNS.items():
+        run = keras_highway.train(out=f"runs/{name}", **settings)
+        run.model.save_weights(f"{name}.weights.h5")
+    keras.utils.set_random_seed(0)
+    own = [
+        keras.Input((8, 8, 3)),
+        keras.layers.Rescaling(1 / 255),
+        keras.layers.Conv2D(4, 3, activation="relu"),
+        keras.layers.Flatten(),
+        keras_highway.layers.ZeroBiasReLU(8),
+        keras.layers.Dense(3),
+    ]
+    keras_highway.train(keras.Sequential(own, name="own"), out="runs/own", **cases.OWN_RUN)
+    untrained = zoo.hwgc19(**cases.CONV, **cases.CONV_ENDS)
+    untrained.save("untrained.keras")
+    untrained.save_weights("untrained.weights.h5")
+    for path in Path("runs").glob("*/checkpoint.npz"):
+        path.unlink()
+
+
+@contextlib.contextmanager
+def stopping(when):
+    """Saves after every step, and presses Ctrl-C once `when(folder, checkpoint)` holds."""
+    session, folder = internal("training.session"), internal("training.folder").RunFolder
+
+    def save_and_stop(self, checkpoint, save=folder.save):
+        save(self, checkpoint)
+        if when(self.path, checkpoint):
+            raise KeyboardInterrupt
+
+    with (
+        mock.patch.multiple(session, SECONDS_BETWEEN_SAVES=0, WORK_PER_SAVE=0),
+        mock.patch.object(internal("training.loop"), "CHUNK_BYTES", 1),
+        mock.patch.object(folder, "save", save_and_stop),
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        yield
+        raise AssertionError("it ran to its end")
+
+
+def write_stopped():
+    """Returns how each run and the search end when nothing stops them."""
+    ends = {}
+    # Epoch and step. Z-Lin gets there first while it pre-trains its first layer.
+    places = {"conv": (1, 1), "zlin": (1, 1), "table": (3, 0)}
+    for name, settings in cases.STOPPED_RUNS.items():
+        with stopping(lambda _, c, at=places[name]: (c.position.epoch, c.position.step) == at):
+            keras_highway.train(out=f"stopped/{name}", **settings)
+        run = keras_highway.train(**settings)
+        np.savez(f"stopped/{name}-unbroken.npz", *run.model.get_weights())
+        ends[name] = {
+            "history": [{k: row[k] for k in ("stage", "epoch", "loss")} for row in run.history],
+            "outputs": cases.outputs(run.model, settings["data"]),
+        }
+    with stopping(lambda path, c: path.name == "001" and c.position.epoch == 1):
+        tuning.search(out="stopped/search", **cases.SEARCH)
+    with tempfile.TemporaryDirectory() as out:
+        search = tuning.search(out=out, **cases.SEARCH)
+        best = keras.saving.load_model(f"{out}/best.keras")
+    keys = ("trial", "status", "score", "val_loss", "learning_rate", "dropout", "parameters")
+    ends["search"] = {
+        "trials": [{key: trial[key] for key in keys} for trial in search.trials],
+        "settings": search.settings,
+        "outputs": cases.outputs(best, "orders.txt"),
+    }
+    return ends
+
+
+def model_answers(model, data):
+    loaded = keras.saving.load_model(cases.model_file(model))
+    figures = keras_highway.evaluate(model, data)
+    if model == "untrained.keras":  # It is so wrong that the release clips its loss.
+        del figures["loss"]
+    return {
+        "layers": [layer.name for layer in loaded.layers],
+        "parameters": loaded.count_params(),
+        "outputs": cases.outputs(loaded, data),
+        "predict": cases.predictions(model, data),
+        "evaluate": figures,
+    }
+
+
+def write_exports():
+    answers = {}
+    for name, (model, format) in cases.EXPORTS.items():
+        version = keras_highway.export(model, f"exports/{name}", format)
+        answers[name] = {
+            "signatures": cases.signatures(version),
+            "answers": cases.served(version, cases.MODELS[model]),
+        }
+    return answers
+
+
+def describe_interface():
+    jobs = {}
+    for name, job in interface.JOBS.items():
+        with tempfile.TemporaryDirectory() as out:
+            jobs[name] = job(Path(out))
+    architectures = {name: internal("zoo.registry").entry(name).architecture for name in FAMILIES}
+    return {
+        "names": interface.names(),
+        "arguments": interface.arguments(),
+        "model arguments": {
+            name: {key: getattr(value, key) for key in internal("_settings").names(value)}
+            for name, value in architectures.items()
+        },
+        "layers": interface.layer_configs(keras_highway.layers.__all__),
+        "commands": {name: interface.command(name) for name in interface.COMMANDS},
+        "list": interface.listed(),
+        "jobs": jobs,
+    }
+
+
+def publish(folder, records):
+    """Packs what was written in `folder`, less its logs, its pictures and its own path."""
+    shutil.rmtree(cases.FORMAT1, ignore_errors=True)
+    cases.FORMAT1.mkdir()
+    for name, record in records.items():
+        (cases.FORMAT1 / name).write_text(json.dumps(record, indent=1) + "\n")
+    for name in DATA:
+        shutil.move(folder / name, cases.FORMAT1)
+    with tarfile.open(cases.FORMAT1 / cases.ARCHIVE, "w:xz") as archive:
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder)
+            if path.is_dir() or "logs" in name.parts or path.suffix == ".png":
+                continue
+            if path.suffix in (".toml", ".json"):
+                path.write_text(path.read_text().replace(str(folder), cases.PLACEHOLDER))
+            member = tarfile.TarInfo(name.as_posix())
+            member.size = path.stat().st_size
+            with path.open("rb") as file:
+                archive.addfile(member, file)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        write_data()
+        write_models()
+        answers = {
+            "unbroken": write_stopped(),
+            "models": {model: model_answers(model, data) for model, data in cases.MODELS.items()},
+            "exports": write_exports(),
+        }
+        publish(Path.cwd(), {"answers.json": answers, "interface.json": describe_interface()})
+
+
+if __name__ == "__main__":
+    main()
