@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_highway import _settings
+from keras_highway._machine import GROWING_GPU_MEMORY
 from keras_highway._text import note
 from keras_highway.benchmarking.options import Options
 from keras_highway.data.options import SourceOptions
@@ -20,8 +21,6 @@ from keras_highway.zoo import list_models, pretrained, registry
 
 _ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _ENDS = ("input_shape", "classes")
-# Left to themselves, JAX and TensorFlow take most of a GPU whatever the model needs.
-_ENVIRONMENT = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,7 +127,7 @@ def _check_trained(model: Any) -> None:
             raise UserError(f"cannot measure a {type(model).__name__}; give a model or its name")
     elif not os.path.exists(model):
         names = [f"{name}:{data}" for name in list_models() for data in pretrained.available(name)]
-        if os.sep in os.fspath(model) or Path(model).suffix:
+        if len(Path(model).parts) > 1 or Path(model).suffix:
             raise UserError(f"{model} does not exist; give a .keras file, a run or a model's name")
         if model not in names:
             raise unknown("model", os.fspath(model), [*list_models(), *names])
@@ -140,7 +139,7 @@ def _processes(options: Options) -> list[tuple[Options, dict[str, str]]]:
     The command line forces oneDNN on, for training. A server does not, and where TensorFlow would
     leave it off, it runs a plain export's batch of one on a kernel that is tens of times slower.
     """
-    given = {**_ENVIRONMENT, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    given = {**GROWING_GPU_MEMORY, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     on_tensorflow = given.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
     if not (options.formats and on_tensorflow and given.get(_ONEDNN) == "1"):
         return [(options, given)]
@@ -176,7 +175,7 @@ def _run(request: Request, name: str, folder: Path, environment: dict[str, str])
         finally:
             worker.kill()
     if worker.returncode:
-        last = (folder / "log").read_text(errors="replace").strip().rpartition("\n")[2]
+        last = (folder / "log").read_text("utf-8", "replace").strip().rpartition("\n")[2]
         cause = "perhaps for lack of memory" if worker.returncode == -9 else last[:300]
         notes.append(f"the process ended early, with status {worker.returncode}: {cause}")
     return {**found, "notes": notes}

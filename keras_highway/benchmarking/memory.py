@@ -1,11 +1,11 @@
 """The most memory that this process has held, on the host and on a GPU."""
 
 import re
-import resource
 import sys
 from pathlib import Path
 
 import keras
+import psutil
 
 from keras_highway.training import hardware
 
@@ -28,10 +28,14 @@ def forget_device_peak() -> None:
 
 
 def _host() -> int:
+    if peak := getattr(psutil.Process().memory_info(), "peak_wset", 0):  # Windows
+        return peak
     # On Linux, `ru_maxrss` starts from the peak of the process that started this one.
     status = Path("/proc/self/status")
-    if found := re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else ""):
+    if found := re.search(rb"VmHWM:\s*(\d+) kB", status.read_bytes() if status.exists() else b""):
         return 1024 * int(found[1])
+    import resource
+
     unit = 1 if sys.platform == "darwin" else 1024
     return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 

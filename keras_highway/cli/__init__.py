@@ -12,6 +12,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from keras_highway._machine import sharing_gpus
 from keras_highway._text import note
 from keras_highway._version import __version__
 from keras_highway.errors import UserError
@@ -58,12 +59,13 @@ def _import_keras(command: str) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command, and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # Labels and paths can be any text.
-        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="\n")
     try:
         arguments = _parser().parse_args(argv)
-        if arguments.command != "list":
-            _import_keras(arguments.command)
-        arguments.run(arguments)
+        with sharing_gpus():
+            if arguments.command != "list":
+                _import_keras(arguments.command)
+            arguments.run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # Whoever read the output, such as `head`, has had enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

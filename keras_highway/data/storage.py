@@ -1,8 +1,9 @@
 """Where decoded examples are kept: in memory while they are few, and on disk past that."""
 
-import os
+import io
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -25,7 +26,8 @@ class OnDisk:
 
     def __init__(self, row_shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.shape, self.dtype = (0, *row_shape), dtype
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._file: Any = tempfile.TemporaryFile()  # noqa: SIM115
+        self._turn = threading.Lock()  # Threads share the file's position.
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
@@ -33,8 +35,10 @@ class OnDisk:
 
     def append(self, rows: Any) -> None:
         try:
-            self._file.write(np.ascontiguousarray(rows).data)
-            self._file.flush()
+            with self._turn:
+                self._file.seek(0, io.SEEK_END)
+                self._file.write(np.ascontiguousarray(rows).data)
+                self._file.flush()
         except OSError as error:
             raise UserError(
                 f"cannot keep the decoded examples in {tempfile.gettempdir()}: {error.strerror}; "
@@ -44,8 +48,11 @@ class OnDisk:
 
     def __getitem__(self, indices: np.ndarray) -> np.ndarray:
         rows = np.empty((len(indices), *self.shape[1:]), self.dtype)
-        for row, index in zip(rows, indices.tolist(), strict=True):
-            os.preadv(self._file.fileno(), [row.data], index * row.nbytes)
+        file = self._file.raw  # A buffer would read ahead, past each row.
+        with self._turn:
+            for row, index in zip(rows, indices.tolist(), strict=True):
+                file.seek(index * row.nbytes)
+                file.readinto(row.data)
         return rows
 
 

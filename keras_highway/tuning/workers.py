@@ -1,5 +1,6 @@
 """KerasTuner's chief and workers as processes of this machine, on loopback."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -11,8 +12,10 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 from keras_tuner.engine.trial import Trial as Asked
 
+from keras_highway import _machine
 from keras_highway._text import note
 from keras_highway.errors import UserError
 from keras_highway.training.plan import plan
@@ -56,7 +59,7 @@ def supervise(study: Study, folder: SearchFolder, count: int) -> None:
 
 def serve() -> None:
     """The main function of each process that `supervise` starts."""
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with, args=[int(sys.argv[2])], daemon=True).start()
     folder = SearchFolder(Path(sys.argv[1]))
     try:
         study, data = folder.study(), None
@@ -73,19 +76,21 @@ def serve() -> None:
         sys.exit(2)
 
 
-def _exit_with_parent() -> None:
-    """The parent holds the other end of stdin, which closes even if it is killed."""
-    os.read(0, 1)
+def _exit_with(parent: int) -> None:
+    """Ends this process once `parent` has ended, even by a kill."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.05)
     os._exit(1)
 
 
 def _environment(name: str, index: int, count: int, port: int) -> dict[str, str]:
-    threads = str(max((os.cpu_count() or 1) // count, 1))
+    threads = str(max(_machine.cores() // count, 1))
     environment = {
         "OMP_NUM_THREADS": threads,
         "TF_NUM_INTRAOP_THREADS": threads,
-        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        **_machine.GROWING_GPU_MEMORY,
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
         "no_grpc_proxy": LOOPBACK,
@@ -99,14 +104,20 @@ def _environment(name: str, index: int, count: int, port: int) -> dict[str, str]
 
 
 def _start(folder: SearchFolder, environment: dict[str, str]) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", str(folder.path)]
-    # In a session of its own, so that Ctrl-C reaches the parent alone.
-    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, start_new_session=True)
+    program = f"import {__name__} as w; w.serve()"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", program, str(folder.path), str(os.getpid())],
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        # So that Ctrl-C reaches the parent alone, on Unix and on Windows.
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     process.kill()
-    process.communicate()
+    process.wait()
 
 
 def _fail_its_trial(study: Study, folder: SearchFolder, name: str, status: int) -> None:

@@ -1,0 +1,28 @@
+"""This process's share of the machine's cores and GPU memory."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import psutil
+
+GROWING_GPU_MEMORY = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""Without these variables, TensorFlow and JAX take most of a GPU on their first use of it."""
+
+
+def cores() -> int:
+    """How many this process may run on, which a scheduler or a container can restrict."""
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def sharing_gpus() -> Iterator[None]:
+    """A backend that starts in here takes GPU memory as it needs it, unless the user chose."""
+    added = {key: value for key, value in GROWING_GPU_MEMORY.items() if key not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for key in added:
+            os.environ.pop(key, None)
