@@ -19,6 +19,7 @@ __all__ = [
     "export",
     "layers",
     "predict",
+    "predict_frame",
     "pretrain",
     "serving",
     "train",
@@ -31,13 +32,14 @@ _FUNCTIONS = {
     "pretrain": "training.train",
     "evaluate": "inference.evaluation",
     "predict": "inference.prediction",
+    "predict_frame": "inference.prediction",
     "export": "serving",
 }
 
 if TYPE_CHECKING:
     from keras_highway import analysis, layers, serving, tuning, zoo
     from keras_highway.inference.evaluation import evaluate
-    from keras_highway.inference.prediction import predict
+    from keras_highway.inference.prediction import predict, predict_frame
     from keras_highway.serving import export
     from keras_highway.training.train import pretrain, train
 

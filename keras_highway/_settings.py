@@ -22,6 +22,12 @@ class Limit(NamedTuple):
     wording: str
 
 
+class Parser(NamedTuple):
+    """In an `Annotated` type: a function of the key and the value, that does all the checking."""
+
+    parse: Callable[[str, Any], Any]
+
+
 Count = Annotated[int, Limit(lambda v: v >= 1, "1 or more")]
 Whole = Annotated[int, Limit(lambda v: v >= 0, "0 or more")]
 Positive = Annotated[float, Limit(lambda v: v > 0, "above 0")]
@@ -50,6 +56,8 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
     if origin in (typing.Union, types.UnionType):  # Always `X | None`.
         absent = value is None or (arguments[0] is not str and str(value) == NONE)
         return None if absent else _checked(key, value, arguments[0])
+    if origin is Annotated and isinstance(arguments[1], Parser):
+        return arguments[1].parse(key, value)
     if origin is Annotated:
         value = _checked(key, value, arguments[0])
         if not arguments[1].holds(value):

@@ -2,13 +2,47 @@
 
 import csv
 import io
+import logging
 import sys
 from collections.abc import Iterable
 
 
+class _ToStderr(logging.Handler):
+    """Results go to stdout, so all else goes to whatever stderr is at the time."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+logger = logging.getLogger("keras_highway")
+"""Users silence the package by this logger's level, and redirect it by its handlers."""
+logger.addHandler(_ToStderr())
+logger.propagate = False
+if logger.level == logging.NOTSET:
+    logger.setLevel(logging.INFO)
+
+
 def note(message: str) -> None:
-    """Prints a line of progress. Results go to stdout, so this goes to stderr."""
-    print(message, file=sys.stderr, flush=True)
+    """A line of progress."""
+    logger.info(message)
+
+
+def warn(message: str) -> None:
+    logger.warning("Warning: %s", message)
+
+
+def figure(value: float | None) -> str:
+    """A count, a score or an amount in any unit, to be read by a person."""
+    if value is None or isinstance(value, int):
+        return "-" if value is None else f"{value:,}"
+    if abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.3g}" if 0 < abs(value) < 0.001 else f"{value:.4f}"
+
+
+def score(metric: str, value: float | None) -> str:
+    """The same, with an accuracy as a percentage."""
+    return f"{value:.2%}" if value is not None and metric.endswith("accuracy") else figure(value)
 
 
 def csv_line(cells: Iterable[object]) -> str:

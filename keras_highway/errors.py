@@ -11,6 +11,11 @@ class UserError(ValueError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that is not in `known`, with the nearest one if it looks like a typo."""
     names = sorted(known)
-    close = difflib.get_close_matches(str(name), names, n=1)
+    close = difflib.get_close_matches(str(name), names, n=1, cutoff=0.75)
     remedy = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"
     return UserError(f"unknown {kind} {name!r}; {remedy}")
+
+
+def first_line(error: Exception) -> str:
+    """As much of a library's error as fits in one of ours."""
+    return str(error).strip().partition("\n")[0][:300]

@@ -53,12 +53,12 @@ def _ship(run: Path, name: str, data: str, class_names: list[str] | None) -> str
     }
     pretrained.FOLDER.mkdir(exist_ok=True)
     np.savez_compressed(path := pretrained.FOLDER / f"{name}-{data}.npz", **arrays)
-    about = loading.metadata(model)
+    own = loading.describe(model).description
     description = {
         "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         "input_shape": model.input_shape[1:],
-        "class_names": class_names or about.class_names,
-        "architecture": about.architecture,
+        "class_names": class_names or own.class_names,
+        "architecture": own.architecture,
     }
     path.with_suffix(".json").write_text(json.dumps(description, indent=2) + "\n")
     shutil.copyfile(run / "history.csv", path.with_suffix(".csv"))

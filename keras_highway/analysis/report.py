@@ -14,10 +14,10 @@ from keras_highway._version import __version__
 from keras_highway.analysis import cost, markup, plots, report_errors, report_layers
 from keras_highway.analysis.markup import Html, tag
 from keras_highway.analysis.survey import Survey, survey
-from keras_highway.data import sources
 from keras_highway.errors import UserError
-from keras_highway.inference import predictor
+from keras_highway.inference import evaluation
 from keras_highway.zoo import loading, pretrained
+from keras_highway.zoo.spec import ModelSpec
 
 _TEMPLATE = Path(__file__).with_name("report.html")
 
@@ -28,6 +28,7 @@ def inspect(
     out: str | os.PathLike[str],
     *,
     split: str = "test",
+    task: str | None = None,
     **options: Any,
 ) -> Path:
     """Writes `out/report.html`, which needs no other file, and returns its path.
@@ -44,27 +45,26 @@ def inspect(
     path = Path(out) / "report.html"
     if path.parent.is_file():
         raise UserError(f"{path.parent} is a file; give a folder for report.html with --out")
-    network = loading.load(model)
-    predictor.count_classes(network)
-    examples = sources.load_for(network, data, sources.options_for(network, options), split)
+    predictor, examples = evaluation.prepare(model, data, task, options, split)
+    spec, network = predictor.spec, predictor.spec.model
     path.parent.mkdir(parents=True, exist_ok=True)
     note(f"Inspecting {network.name} on {len(examples):,} examples")
 
-    found = survey(network, examples)
-    names = loading.metadata(network).class_names
+    found = survey(predictor, examples)
+    names = spec.task.names
     history = _read_history(_history_file(model))
     sections = {
         "Learning curves": _curves(history),
         "Confusion matrix": report_errors.confusion(found, names),
-        "Worst mistakes": report_errors.mistakes(found, names, loading.columns(network)),
+        "Worst mistakes": report_errors.mistakes(found, names, spec.columns),
         "Gates": report_layers.gates(network, found, history),
-        "Gate maps": report_layers.gate_maps(network, found, names),
+        "Gate maps": report_layers.gate_maps(spec, found, names),
         "Hidden layers": report_layers.hidden_layers(network, found),
     }
     about = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')}"
     about += "" if split == "test" else f" ({split} split)"
     present = {heading: body for heading, body in sections.items() if body}
-    _files.write_text(path, _page(network.name, about, _headlines(network, found), present))
+    _files.write_text(path, _page(network.name, about, _headlines(spec, found), present))
     return path
 
 
@@ -78,8 +78,8 @@ def _history_file(model: loading.ModelSource) -> Path | None:
     if isinstance(model, keras.Model):
         return None
     path = Path(model)
-    if not path.exists():  # It loaded, so it is a pretrained name.
-        return pretrained.FOLDER / f"{os.fspath(model).replace(':', '-')}.csv"
+    if not path.exists() and (weights := pretrained.find(model)):
+        return weights.history
     return (path if path.is_dir() else path.parent) / "history.csv"
 
 
@@ -111,11 +111,12 @@ def _curves(history: list[plots.Row]) -> Html:
     return markup.plot(plots.learning_curves(history), "Loss and accuracy by epoch")
 
 
-def _headlines(model: keras.Model, found: Survey) -> dict[str, str]:
+def _headlines(spec: ModelSpec, found: Survey) -> dict[str, str]:
+    model = spec.model
     return {
         "accuracy": f"{found.correct / found.examples:.2%}",
         "examples": f"{found.examples:,}",
-        "classes": f"{len(loading.metadata(model).class_names):,}",
+        "classes": f"{len(spec.task.names):,}",
         "parameters": f"{cost.parameters(model):,}",
         "multiply-adds": f"{cost.multiply_adds(model, found.inputs):,}",
     }

@@ -10,7 +10,8 @@ from keras_highway.analysis import markup, plots
 from keras_highway.analysis.activations import activation_statistics
 from keras_highway.analysis.gates import gate_statistics, gate_values
 from keras_highway.analysis.markup import Html, tag
-from keras_highway.analysis.survey import Survey, in_layout
+from keras_highway.analysis.survey import Survey
+from keras_highway.zoo.spec import ModelSpec
 
 T = TypeVar("T")
 
@@ -56,13 +57,13 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
     )
 
 
-def gate_maps(model: keras.Model, found: Survey, names: Sequence[str]) -> Html | None:
+def gate_maps(spec: ModelSpec, found: Survey, names: Sequence[str]) -> Html | None:
     """Figure 9 of Oyedotun et al. (2020)."""
 
     def values(images: Sequence[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
         # Two or three images at a time, since every map of a large model would fill the memory.
         for few in np.array_split(np.stack(images), max(len(images) // 2, 1)):
-            gates = gate_values(model, in_layout(model, few))
+            gates = gate_values(spec.model, spec.in_layout(few))
             yield from ({name: g[row] for name, g in gates.items()} for row in range(len(few)))
 
     variation: dict[str, np.ndarray] = {}

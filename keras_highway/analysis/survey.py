@@ -5,12 +5,10 @@ import heapq
 from collections import Counter
 from typing import NamedTuple
 
-import keras
 import numpy as np
 
-from keras_highway.data import shapes
 from keras_highway.data.dataset import Split
-from keras_highway.inference import predictor
+from keras_highway.inference.predictor import Predictor, finite
 
 MISTAKES = 24
 PICTURED_CLASSES = 100
@@ -57,7 +55,7 @@ class Survey:
         return sum(n for (label, predicted), n in self.confusion.items() if label == predicted)
 
 
-def survey(model: keras.Model, split: Split) -> Survey:
+def survey(predictor: Predictor, split: Split) -> Survey:
     numbers = next(split.batches(1))[0].size
     wanted = min(len(split), int(np.clip(SAMPLE_NUMBERS // numbers, *SAMPLE_LIMITS)))
     drawn = np.sort(np.random.default_rng(0).choice(len(split), wanted, replace=False))
@@ -66,10 +64,8 @@ def survey(model: keras.Model, split: Split) -> Survey:
     mistakes: list[Mistake] = []
     exemplars: dict[int, np.ndarray] = {}
     sample, start = [], 0
-    for x, labels in split.batches(predictor.batch_size(model)):
-        if not start:
-            shapes.note_scale(model, x)
-        scores = predictor.finite(predictor.of_batch(model, x))
+    for x, labels in split.batches(predictor.batch_size):
+        scores = finite(predictor(x))
         predicted = scores.argmax(axis=1)
         confusion.update(zip(labels.tolist(), predicted.tolist(), strict=True))
         mistakes = heapq.nlargest(MISTAKES, [*mistakes, *_worst(x, labels, scores, start)])
@@ -78,15 +74,8 @@ def survey(model: keras.Model, split: Split) -> Survey:
                 exemplars[int(label)] = x[row].copy()
         sample.append(x[drawn[slice(*np.searchsorted(drawn, [start, start + len(x)]))] - start])
         start += len(x)
-    inputs = in_layout(model, np.concatenate(sample))
+    inputs = predictor.spec.in_layout(np.concatenate(sample))
     return Survey(confusion, mistakes, inputs, dict(sorted(exemplars.items())))
-
-
-def in_layout(model: keras.Model, batch: np.ndarray) -> np.ndarray:
-    """A batch of a `Split`, where images have their channels last, as the model takes it."""
-    if shapes.takes_channels_first(model):
-        return batch.transpose(0, 3, 1, 2)
-    return batch[..., 0] if len(model.inputs[0].shape) == 3 else batch
 
 
 def _worst(x: np.ndarray, labels: np.ndarray, scores: np.ndarray, start: int) -> list[Mistake]:

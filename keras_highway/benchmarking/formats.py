@@ -13,8 +13,8 @@ import numpy as np
 from keras_highway.analysis import cost
 from keras_highway.benchmarking.comparison import Request
 from keras_highway.benchmarking.subject import Subject
+from keras_highway.inference import backends
 from keras_highway.layers.batch_norm import FusedBatchNormalization
-from keras_highway.training import steppers
 from keras_highway.zoo.precision import with_policy
 
 Runner = Callable[[np.ndarray], np.ndarray]
@@ -42,7 +42,7 @@ def prepare(
     kind, _, precision = name.partition("-")
     if kind == "keras":
         model = with_policy(subject.model, f"mixed_{precision}") if precision else subject.model
-        compiled = functools.cache(lambda _: steppers.for_backend().inference(model))
+        compiled = functools.cache(lambda _: backends.compiled(model), lambda outputs: outputs)
         return lambda batch: compiled(batch.shape)(batch), {}
 
     from keras_highway.serving import export, version_folder

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import psutil
 
-from keras_highway.training import hardware
+from keras_highway.inference import hardware
 
 _MIB = 2**20
 

@@ -13,11 +13,11 @@ from keras_highway.benchmarking.subject import Subject
 from keras_highway.training import building, loop
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
-from keras_highway.training.objectives import Classification
+from keras_highway.training.fit import training_copy
+from keras_highway.training.objectives import Supervised
 from keras_highway.training.plan import plan
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.session import Session
-from keras_highway.zoo.precision import with_policy
 
 _EPOCH_VALUES = 50_000 * 32 * 32 * 3
 """An epoch is about as large as one of CIFAR-10, since a GPU runs it in one call."""
@@ -60,12 +60,12 @@ def measure(subject: Subject, options: Options) -> dict[str, Any]:
     settings = {"epochs": _EPOCHS, "batch_size": size, "learning_rate": 1e-6}
     recipe, _ = plan(model, data, settings={**settings, "precision": options.precision})
     session = _Stopwatch(recipe, epoch, options.seconds)
-    if session.policy != "float32":
-        model = with_policy(model, session.policy)
+    session.model = model
+    objective = Supervised(training_copy(session, model, data), recipe, data.train)
     weights = subject.model.get_weights()
     try:
         with contextlib.suppress(_Enough):
-            loop.run_stage(session, "fit", Classification(model, recipe), recipe, data.train)
+            loop.run_stage(session, "fit", objective, recipe, data.train)
     finally:
         subject.model.set_weights(weights)
     seconds, steps = np.diff(session.marks, axis=0).T

@@ -15,7 +15,7 @@ from keras_highway.analysis import cost
 from keras_highway.benchmarking import formats, subject, training
 from keras_highway.benchmarking.comparison import Request
 from keras_highway.errors import UserError
-from keras_highway.training import hardware
+from keras_highway.inference import hardware
 
 Send = Callable[[str, Any], None]
 """Takes the kind of message (progress, figures or note) and its content."""

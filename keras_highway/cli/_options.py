@@ -6,6 +6,8 @@ from typing import Any
 
 SOURCE_HELP = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
 MODEL_FILE_HELP = "a .keras file, a run folder, or a pretrained name such as hwcc19:fashion_mnist"
+_LISTS = ("exclude", "categorical", "missing", "class_names")
+"""Setting one of these again adds to it."""
 
 
 def add_set(parser: argparse.ArgumentParser, what: str) -> None:
@@ -19,10 +21,21 @@ def add_set(parser: argparse.ArgumentParser, what: str) -> None:
     )
 
 
+def add_task(parser: argparse.ArgumentParser, default: str = "the model's own") -> None:
+    tasks = "classification, multilabel, regression or embedding"
+    parser.add_argument("--task", metavar="TASK", help=f"{tasks} (default: {default})")
+
+
 def settings(arguments: argparse.Namespace, *flags: str) -> dict[str, Any]:
     """What `--set` gave, and those of `flags` that were given."""
     given = {flag: getattr(arguments, flag) for flag in flags}
-    return dict(arguments.set) | {key: value for key, value in given.items() if value is not None}
+    values: dict[str, Any] = {}
+    for key, value in arguments.set:
+        if key in values and key.rpartition(".")[2] in _LISTS:
+            parts = (x if isinstance(x, list) else [x] for x in (values[key], value))
+            value = [item for part in parts for item in part]
+        values[key] = value
+    return values | {key: value for key, value in given.items() if value is not None}
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -7,15 +7,10 @@ import argparse
 import json
 from typing import Any
 
+from keras_highway._text import figure
 from keras_highway.cli import _options
 
-_TITLES = {
-    "accuracy": "accuracy",
-    "top5_accuracy": "top-5 accuracy",
-    "roc_auc": "ROC AUC",
-    "loss": "loss",
-    "examples": "examples",
-}
+_TITLES = {"top5_accuracy": "top-5 accuracy", "roc_auc": "ROC AUC"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,29 +20,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--target", metavar="COLUMN", help="a table's column of labels (default: as in training)"
     )
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    _options.add_task(parser)
     _options.add_set(parser, "an option for reading the data, such as delimiter=tab")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from keras_highway.inference.evaluation import evaluate
 
-    options = _options.settings(arguments, "target")
+    options = _options.settings(arguments, "target", "task")
     figures = evaluate(arguments.model, arguments.data, **options)
     print(json.dumps(figures, indent=2) if arguments.json else _table(figures))
 
 
 def _table(figures: dict[str, Any]) -> str:
-    lines = [f"{title:15}{_cell(figures[key])}" for key, title in _TITLES.items() if key in figures]
-    classes = figures["per_class"]
-    width = max(map(len, ["class", *classes]))
-    headings = next(iter(classes.values()))
-    lines += ["", "class".ljust(width) + "".join(f"{heading:>11}" for heading in headings)]
-    for name, row in classes.items():
-        lines.append(name.ljust(width) + "".join(f"{_cell(value):>11}" for value in row.values()))
-    return "\n".join(lines)
+    lines, tables = [], []
+    for key, value in figures.items():
+        if isinstance(value, dict):
+            tables += ["", *_rows(key.removeprefix("per_"), value)]
+        else:
+            lines.append(f"{_TITLES.get(key, key.replace('_', ' ')):20}{figure(value)}")
+    return "\n".join(lines + tables)
 
 
-def _cell(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.4f}"
+def _rows(kind: str, rows: dict[str, dict[str, Any]]) -> list[str]:
+    width = max(map(len, [kind, *rows]))
+    cells = [(kind, list(next(iter(rows.values()))))]
+    cells += [(name, [figure(value) for value in row.values()]) for name, row in rows.items()]
+    return [name.ljust(width) + "".join(f" {x:>12}" for x in row) for name, row in cells]

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data", metavar="SRC", help=f"for int8, the training data: {_options.SOURCE_HELP}"
     )
     parser.add_argument("--target", metavar="COLUMN", help="the column of a table's labels")
+    _options.add_task(parser)
     _options.add_set(parser, "how to read the data")
 
 
@@ -34,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_highway import _settings
     from keras_highway.data.options import SourceOptions
 
-    options = _options.settings(arguments, "target")
+    options = _options.settings(arguments, "target", "task")
     _settings.updated(SourceOptions(), options, "data option")  # Before the slow import.
 
     from keras_highway.serving import export

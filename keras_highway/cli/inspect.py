@@ -16,11 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="by default test, which is all of a source that has no test split",
     )
     parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_task(parser)
     _options.add_set(parser, "an option for reading the source")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from keras_highway.analysis import inspect
 
-    options = _options.settings(arguments, "target")
+    options = _options.settings(arguments, "target", "task")
     print(inspect(arguments.model, arguments.data, arguments.out, split=arguments.split, **options))

@@ -17,6 +17,6 @@ def run(arguments: argparse.Namespace) -> None:
         return
     print(f"{'model':12}{'input':12}{'classes':>7}  weights")
     for name in list_models():
-        shape, classes = registry.entry(name).task
+        _, shape, classes = registry.entry(name)
         weights = ", ".join(pretrained.available(name))
         print(f"{name:12}{'×'.join(map(str, shape)):12}{classes:7}  {weights}".rstrip())

@@ -5,9 +5,10 @@ Settings come from the flags, else from the recipe, else from the model's defaul
 
 import argparse
 
+from keras_highway._text import score
 from keras_highway.cli import _options
 
-_FLAGS = "model data out recipe epochs batch_size seed weights target test_data".split()  # noqa: SIM905
+_FLAGS = "model data out recipe epochs batch_size seed weights target test_data task".split()  # noqa: SIM905
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,15 +23,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weights", metavar="NAME|FILE", help="fine-tune these: cifar10, a run or a .keras file")
     add("--target", metavar="COLUMN", help="a table's column of labels")
     add("--test-data", metavar="SRC", help="a source to report on")
+    _options.add_task(parser, "what the targets suggest")
     _options.add_set(parser, "a recipe key, a model argument or an option of the source")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from keras_highway import train
+    from keras_highway import tasks
+    from keras_highway.training.train import train
 
     metrics = train(**_options.settings(arguments, *_FLAGS)).metrics
+    metric = tasks.named(metrics["task"]).metrics[0]
     for split in ("validation", "test"):
-        if f"{split}_accuracy" in metrics:
-            accuracy, examples = metrics[f"{split}_accuracy"], metrics["split"][split]
-            print(f"{split} accuracy: {accuracy:.2%} of {examples:,} examples")
+        if f"{split}_{metric}" in metrics:
+            value, examples = metrics[f"{split}_{metric}"], metrics["split"][split]
+            print(f"{split} {metric}: {score(metric, value)} of {examples:,} examples")
     print(f"model: {arguments.out}/model.keras")

@@ -7,10 +7,11 @@ gives is not searched.
 import argparse
 import collections
 
+from keras_highway._text import score
 from keras_highway.cli import _options
 
 _FLAGS = ("space", "recipe", "workers", "oracle", "trials", "max_parameters", "max_latency")
-_TRAINING = ("epochs", "batch_size", "seed", "weights", "target")
+_TRAINING = ("epochs", "batch_size", "seed", "weights", "target", "task")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="of the oracle and of every trial")
     add("--weights", metavar="NAME|FILE", help="every trial fine-tunes these")
     add("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_task(parser, "what the targets suggest")
     _options.add_set(parser, "a recipe key, a model argument or an option of the source")
 
 
@@ -45,6 +47,6 @@ def run(arguments: argparse.Namespace) -> None:
     if best := result.best:
         settings = ", ".join(f"{key}={value}" for key, value in result.settings.items())
         print(f"best: trial {best['trial']}, with {settings}")
-        print(f"validation accuracy: {best['score']:.2%}")
+        print(f"validation {result.metric}: {score(result.metric, best['score'])}")
         print(f"cost: {best['parameters']:,} parameters, {best['latency_ms']} ms a call")
         print(f"recipe: {arguments.out}/best.toml\nmodel: {arguments.out}/best.keras")

@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_highway.data import labels, storage
+from keras_highway.data import labels, storage, targets
 from keras_highway.data.dataset import Indexed, Split
 from keras_highway.data.images import conversion
 from keras_highway.data.images.conversion import Form
-from keras_highway.data.labels import Labels
 from keras_highway.data.parts import Part, Parts
+from keras_highway.data.targets import Targets
 from keras_highway.errors import UserError
 
 _NPZ_KEYS = {
@@ -30,7 +30,7 @@ _NPZ_KEYS = {
 class ArrayPart(Part):
     """Examples of one shape, as `examples` or `storage.collect` gives them."""
 
-    def __init__(self, name: str, inputs: Any, labels: Labels) -> None:
+    def __init__(self, name: str, inputs: Any, labels: Targets) -> None:
         if len(inputs) != len(labels):
             raise UserError(
                 f"{name} has {len(inputs):,} examples and {len(labels):,} labels; give one each"
@@ -162,7 +162,7 @@ def from_tf_data(dataset: Any, name: str = "the tf.data.Dataset") -> ArrayPart:
     if not _is_batch(np.asarray(first[0]), np.asarray(first[1]), spec[1].shape):
         dataset = dataset.batch(min(256, storage.chunk_rows(np.shape(first[0]))))
     inputs, values = drain(dataset, name)
-    return ArrayPart(name, inputs, labels.from_array(values, name).named(class_names))
+    return ArrayPart(name, inputs, targets.from_array(values, name).named(class_names))
 
 
 def drain(batches: Any, name: str) -> tuple[Any, np.ndarray]:
@@ -208,7 +208,8 @@ def _is_batch(x: np.ndarray, y: np.ndarray, label_shape: Any) -> bool:
 
 def _pair(name: str, x: Any, y: Any) -> ArrayPart:
     inputs = examples(x, name)
-    return ArrayPart(name, inputs, labels.from_array(np.atleast_1d(as_array(y, name)), name))
+    values, names = np.atleast_1d(as_array(y, name)), getattr(y, "columns", None)
+    return ArrayPart(name, inputs, targets.from_array(values, name, names))
 
 
 def as_array(values: Any, name: str) -> np.ndarray:

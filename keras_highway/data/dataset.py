@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_highway.layers.table import Column
+from keras_highway.tasks import Task
 
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -16,7 +17,7 @@ class Split(abc.ABC):
     """Labelled examples that can be read again and again, in a repeatable order.
 
     Inputs are raw: images are (height, width, channels), uint8 where the source has 8-bit pixels
-    and float32 otherwise; rows and vectors are float32. Labels are int32 indices of class names.
+    and float32 otherwise; rows and vectors are float32. Labels are as `Task.targets` says.
     """
 
     @abc.abstractmethod
@@ -28,6 +29,14 @@ class Split(abc.ABC):
 
         Only the last batch may be short.
         """
+
+    def targets(self) -> np.ndarray:
+        """Every example's, in any order."""
+        return np.concatenate([labels for _, labels in self.batches(1024)])
+
+    def as_classes(self) -> "Split | None":
+        """The same examples with class indices, if their targets are one-hot rows."""
+        return None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +52,14 @@ class Indexed(Split):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def targets(self) -> np.ndarray:
+        return self.labels[self.rows]
+
+    def as_classes(self) -> Split | None:
+        if (self.targets().sum(axis=1) != 1).any():
+            return None
+        return dataclasses.replace(self, labels=self.labels.argmax(axis=1).astype("int32"))
 
     def order(self, seed: int | None) -> np.ndarray:
         """The indices into `inputs`, in the order in which `batches` gives them."""
@@ -63,7 +80,7 @@ class Dataset:
     validation: Split | None
     """None only when the user asked for no validation."""
     test: Split | None
-    class_names: tuple[str, ...]
+    task: Task
     shape: tuple[int, ...]
     """Of one raw example."""
     fingerprint: str

@@ -4,11 +4,17 @@ import collections
 import dataclasses
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keras_highway._text import note
 from keras_highway.errors import UserError
+from keras_highway.tasks.classification import LabelType
+from keras_highway.tasks.task import positions
+
+if TYPE_CHECKING:
+    from keras_highway.data.targets import Numbers
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -19,6 +25,9 @@ class Labels:
     codes: np.ndarray
     numbered: bool = False
     """Whether the source holds numbers, and no text."""
+    label_type: LabelType = "str"
+    numbers: "Numbers | None" = None
+    """The same targets as numbers, for a task that does not take classes."""
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -34,7 +43,7 @@ class Labels:
             raise UserError(f"class_names holds {twice[0]!r} twice; give each class one name")
         renamed = _are_numbers(self.names) and not _are_numbers(class_names)
         by_position = self.numbered or (renamed and set(self.names).isdisjoint(class_names))
-        known = _positions(len(class_names)) if by_position else class_names
+        known = positions(len(class_names)) if by_position else class_names
         if strange := sorted(set(self.present()) - set(known)):
             raise UserError(
                 f"the {len(class_names)} class_names do not cover the label {listed(strange)}; "
@@ -47,15 +56,15 @@ class Labels:
 
         Where only one side has names, the other's numbers are positions among them.
         """
-        known, positions = set(class_names), _positions(len(class_names))
+        known, places = set(class_names), positions(len(class_names))
         strange = [name for name in self.present() if name not in known]
         if not strange:
             return self._among(class_names)
         if known.isdisjoint(self.names):
-            if set(strange) <= set(positions) and not _are_numbers(class_names):
+            if set(strange) <= set(places) and not _are_numbers(class_names):
                 note(f"The labels of {what} are numbers, taken as: {_numbered(class_names)}")
-                return self._among(positions)
-            unnamed = tuple(class_names) == positions and not _are_numbers(self.names)
+                return self._among(places)
+            unnamed = tuple(class_names) == places and not _are_numbers(self.names)
             if unnamed and len(self.names) == len(class_names):
                 note(f"The model's classes are numbers, taken as: {_numbered(self.names)}")
                 return self.codes
@@ -71,21 +80,20 @@ class Labels:
 
 def from_array(values: np.ndarray, what: str) -> Labels:
     """Labels from whole numbers or text, of shape (N,) or (N, 1), or from one-hot rows."""
-    if values.ndim == 2 and values.shape[1] > 1:
-        if not (np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all()):
-            raise UserError(f"the labels of {what} are rows, but not one-hot; give one class each")
-        return Labels(_positions(values.shape[1]), values.argmax(1).astype("int32"), numbered=True)
+    if values.ndim == 2 and values.shape[1] > 1 and values.dtype.kind in "biuf":
+        return Labels(positions(values.shape[1]), values.argmax(1).astype("int32"), True, "int")
     if values.size != len(values):
         raise UserError(f"the labels of {what} have shape {values.shape}; give one class each")
     values = values.reshape(-1)
-    if values.dtype.kind == "O":
-        values = np.array(values.tolist())
-    if values.dtype.kind in "bf" and np.isfinite(values).all() and (values % 1 == 0).all():
+    types: dict[str, LabelType] = {"b": "bool", "i": "int", "u": "int", "f": "float"}
+    label_type = types.get(values.dtype.kind, "str")
+    if values.dtype.kind in "bf":
         values = values.astype("int64")
     if values.dtype.kind not in "iuUST":
         raise UserError(f"the labels of {what} are not all whole numbers or text; give classes")
     found, codes = np.unique(values, return_inverse=True)
-    return dataclasses.replace(from_names(text(found), codes), numbered=found.dtype.kind in "iu")
+    named = from_names(text(found), codes)
+    return dataclasses.replace(named, numbered=label_type != "str", label_type=label_type)
 
 
 def from_names(names: Sequence[str], codes: np.ndarray) -> Labels:
@@ -102,10 +110,6 @@ def text(values: np.ndarray) -> list[str]:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
-
-
-def _positions(count: int) -> tuple[str, ...]:
-    return tuple(map(str, range(count)))
 
 
 def _numbered(names: Sequence[str]) -> str:

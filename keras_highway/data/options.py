@@ -15,6 +15,8 @@ Side = Annotated[int, Limit(lambda v: 1 <= v <= 4096, "from 1 to 4096")]
 class SourceOptions(TableOptions):
     """The options of every source. None always means the default."""
 
+    task: str | None = None
+    """What the targets are read for. By default they decide."""
     image_size: Side | None = None
     """The side of the square that images are brought to."""
     channels: Channels | None = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_highway.data.dataset import Split
 from keras_highway.data.images.conversion import Form
-from keras_highway.data.labels import Labels
+from keras_highway.data.targets import Targets
 
 
 class Part(abc.ABC):
@@ -15,7 +15,7 @@ class Part(abc.ABC):
 
     name: str
     """For messages."""
-    labels: Labels
+    labels: Targets
 
     @property
     @abc.abstractmethod
@@ -24,7 +24,7 @@ class Part(abc.ABC):
 
     @abc.abstractmethod
     def read(self, rows: np.ndarray, labels: np.ndarray, form: Form) -> Split:
-        """The examples `rows`, which ascend, in `form`. `labels` has one for every example."""
+        """The examples `rows`, which ascend, in `form`. `labels` has every example's target."""
 
 
 Parts = Mapping[str, Callable[[], Part]]

@@ -5,24 +5,25 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 
-from keras_highway._settings import updated
-from keras_highway._text import note
-from keras_highway.data import arrays, shapes, splitting, storage, tfds
+from keras_highway._settings import names, updated
+from keras_highway._text import note, warn
+from keras_highway.data import arrays, shapes, splitting, storage, targets, tfds
 from keras_highway.data.dataset import Dataset, Indexed, Split
 from keras_highway.data.images import decoding, folders, idx, records
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
 from keras_highway.data.parts import Part, Parts
+from keras_highway.data.tables.options import TableOptions
+from keras_highway.data.targets import Targets
 from keras_highway.errors import UserError, unknown
-from keras_highway.zoo import loading
+from keras_highway.zoo.spec import ModelSpec
 
 SAMPLE = Path(__file__).with_name("sample.npz")
 MOST_VALIDATION_IMAGES = 5000
@@ -37,6 +38,7 @@ _READING = (
     "skip_rows",
     "missing",
 )
+_FOR_ALL = ("task", "validation", "split_seed", "limit")
 _KINDS = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
 
 
@@ -44,36 +46,70 @@ def load(
     source: Any,
     test_data: Any = None,
     options: SourceOptions = _DEFAULTS,
-    like: keras.Model | None = None,
+    spec: ModelSpec | None = None,
+    check_shape: Callable[[tuple[int, ...]], None] = lambda shape: None,
 ) -> Dataset:
     """The examples of `source`, with those of `test_data` in place of its test split.
 
-    With `like`, a trained model, images get its shape and crop, and tables its columns.
+    Args:
+        spec: Of a model that is to be trained further. Images get its shape and crop, and tables
+            its columns.
+        check_shape: May refuse the images' shape, before they are decoded.
     """
     if isinstance(source, Dataset):
         if test_data is not None:
             raise UserError("a Dataset has its own test split; leave out test_data")
         return source
+    _warn_of_unused(options, is_table(source))
     if is_table(source):
-        return _load_table(source, test_data, options, like)
+        data = _load_table(source, test_data, options, spec)
+    else:
+        data = _load_parts(source, test_data, options, spec, check_shape)
+    if options.task is None:
+        targets.warn_of_many_classes(data.task)
+    if odd := [name for name in data.task.names if name != name.encode(errors="replace").decode()]:
+        raise UserError(f"the class name {odd[0]!a} is not UTF-8; rename it")
+    return dataclasses.replace(data, task=data.task.fitted(data.train.targets()))
+
+
+def task_for(options: SourceOptions, spec: ModelSpec | None, numeric: bool) -> str | None:
+    """The task that was asked for. Failing that, numbers are what a regression model says."""
+    stated = spec.stated_task if spec else None
+    if options.task or not (spec and stated and numeric and stated.targets != "classes"):
+        return options.task
+    return stated.name if spec.is_trained or spec.model.outputs[0].shape[-1] == 1 else None
+
+
+def _load_parts(
+    source: Any,
+    test_data: Any,
+    options: SourceOptions,
+    spec: ModelSpec | None,
+    check_shape: Callable[[tuple[int, ...]], None],
+) -> Dataset:
     parts = _parts(source)
     others = parts if test_data is None else _held_out(_parts(test_data))
     train = _training_part(parts)
-    labels = train.labels.named(options.class_names)
-    if len(present := labels.present()) < 2:
-        nested = ", or give the folder that holds them" * isinstance(train, folders.FolderPart)
-        raise UserError(f"{train.name} has one class only, {present[0]!r}; add more{nested}")
-    chosen = _division(parts, train, labels, options)
+    found = train.labels.named(options.class_names)
+    if isinstance(train, folders.FolderPart) and len(train.labels.names) < 2:
+        raise UserError(
+            f"{train.name} has one class only, {train.labels.names[0]!r}; add more, or give the "
+            "folder that holds them"
+        )
+    numeric = not isinstance(found, Labels) or found.numbers is not None
+    task = targets.choose_task(found, task_for(options, spec, numeric), train.name)
+    chosen = _division(parts, train, targets.strata(found, task), options)
     if "test" in others:
         chosen["test"] = _whole(others["test"]())
     # Every label is checked before any pixel is read.
     codes = {
-        split: part.labels.named(options.class_names).indices(labels.names, part.name)
+        split: targets.encoded(part.labels.named(options.class_names), task, part.name)
         for split, (part, _) in chosen.items()
     }
-    form = shapes.for_training(train.shape, options, like)
+    form = shapes.for_training(train.shape, options, spec)
+    check_shape(form.shape)
     if isinstance(train, folders.FolderPart | records.EncodedPart) and not (
-        options.image_size or like
+        options.image_size or spec
     ):
         size = "×".join(map(str, form.shape))
         note(f"Reading images as {size}; the options image_size and channels change that")
@@ -82,14 +118,23 @@ def load(
         splits["train"],
         splits.get("validation"),
         splits.get("test"),
-        labels.names,
+        task,
         form.shape,
-        _fingerprint(splits, labels.names, form.shape),
+        _fingerprint(splits, task.names, form.shape),
     )
 
 
+def _warn_of_unused(options: SourceOptions, table: bool) -> None:
+    for_tables = names(TableOptions)
+    for key in names(options):
+        given = getattr(options, key) != getattr(_DEFAULTS, key)
+        if given and key not in _FOR_ALL and (key in for_tables) != table:
+            kinds = ("tables", "images and arrays")
+            warn(f"{key} is for {kinds[table]}, so it has no effect on {kinds[not table]}")
+
+
 def load_for(
-    model: keras.Model, source: Any, options: SourceOptions = _DEFAULTS, split: str = "test"
+    spec: ModelSpec, source: Any, options: SourceOptions = _DEFAULTS, split: str = "test"
 ) -> Split:
     """Labelled examples in the model's terms: its shape, crop, columns and class names.
 
@@ -98,29 +143,36 @@ def load_for(
     """
     if split not in ("train", "validation", "test"):
         raise unknown("split", split, ["train", "validation", "test"])
-    class_names = loading.metadata(model).class_names
     if isinstance(source, Dataset):
-        return _split_of(source, split, model)
+        return _split_of(source, split, spec)
     if is_table(source):
-        return _table_for(model, source, options, split)
-    shapes.check_takes_numbers(model)
+        _warn_of_unused(options, table=True)
+        return _table_for(spec, source, options, split)
+    if not spec.columns:  # Else the options may be those of its training.
+        _warn_of_unused(options, table=False)
+    shapes.check_takes_numbers(spec)
     parts = _parts(source)
     if split == "test":
         part, rows = _whole(_held_out(parts)["test"]())
     else:
         train = _training_part(parts)
-        chosen = _division(parts, train, train.labels.named(options.class_names), options)
+        chosen = _division(
+            parts,
+            train,
+            targets.strata(train.labels.named(options.class_names), spec.task),
+            options,
+        )
         if split not in chosen:
             raise UserError("there are no validation examples; set validation above 0")
         part, rows = chosen[split]
-    codes = part.labels.named(options.class_names).indices(class_names, part.name)
-    return part.read(rows, codes, shapes.for_model(model, part.shape, options))
+    codes = targets.encoded(part.labels.named(options.class_names), spec.task, part.name)
+    return part.read(rows, codes, shapes.for_model(spec, part.shape, options))
 
 
-def options_for(model: keras.Model, given: Mapping[str, Any]) -> SourceOptions:
+def options_for(spec: ModelSpec, given: Mapping[str, Any]) -> SourceOptions:
     """The options `given`, over those that the model's training table was read with."""
     given = {key: value for key, value in given.items() if value is not None}
-    trained_with = loading.metadata(model).source_options
+    trained_with = spec.description.source_options
     kept = {key: trained_with[key] for key in _READING if key in trained_with.keys() - given}
     usual = updated(_DEFAULTS, kept)
     if notable := [
@@ -188,18 +240,16 @@ def _whole(part: Part) -> tuple[Part, np.ndarray]:
 
 
 def _division(
-    parts: Parts, train: Part, labels: Labels, options: SourceOptions
+    parts: Parts, train: Part, strata: np.ndarray, options: SourceOptions
 ) -> dict[str, tuple[Part, np.ndarray]]:
     """The part and the rows that make the training split, and the validation split if any."""
     if options.validation is None and "validation" in parts:
         rows, validation = _whole(train)[1], _whole(parts["validation"]())
     else:
         most = MOST_VALIDATION_IMAGES
-        rows, held = splitting.carve(labels.codes, options.validation, options.split_seed, most)
+        rows, held = splitting.carve(strata, options.validation, options.split_seed, most)
         validation = train, held
-    chosen = {
-        "train": (train, splitting.subset(labels.codes, rows, options.limit, options.split_seed))
-    }
+    chosen = {"train": (train, splitting.subset(strata, rows, options.limit, options.split_seed))}
     return chosen | ({"validation": validation} if len(validation[1]) else {})
 
 
@@ -219,8 +269,8 @@ def _read(
     return splits
 
 
-def _fingerprint(splits: dict[str, Split], names: tuple[str, ...], shape: tuple[int, ...]) -> str:
-    digest = hashlib.blake2b(ascii((names, shape)).encode(), digest_size=16)
+def _fingerprint(splits: dict[str, Split], targets: tuple[str, ...], shape: tuple[int, ...]) -> str:
+    digest = hashlib.blake2b(ascii((targets, shape)).encode(), digest_size=16)
     for name, split in splits.items():
         digest.update(f"{name} {len(split)}".encode())
         if isinstance(split, records.Streamed | folders.Uncached):
@@ -232,21 +282,22 @@ def _fingerprint(splits: dict[str, Split], names: tuple[str, ...], shape: tuple[
     return digest.hexdigest()
 
 
-def _split_of(dataset: Dataset, split: str, model: keras.Model) -> Split:
+def _split_of(dataset: Dataset, split: str, spec: ModelSpec) -> Split:
     found = getattr(dataset, split)
     if split == "test":
         found = found or dataset.validation or dataset.train
     if found is None:
         raise UserError("there are no validation examples; set validation above 0")
-    names = loading.metadata(model).class_names
-    if names == dataset.class_names:
+    if spec.task.names == dataset.task.names or not spec.task.has_head:
         return found
     if not isinstance(found, Indexed):
         raise UserError("the Dataset's classes are not the model's; give the data's source instead")
-    codes = np.zeros_like(found.labels)
-    codes[found.rows] = Labels(dataset.class_names, found.labels[found.rows]).indices(
-        names, "the data"
-    )
+    own: Targets = targets.Numbers(dataset.task.names, found.targets())
+    if dataset.task.targets == "classes":
+        own = Labels(dataset.task.names, found.targets())
+    encoded = targets.encoded(own, spec.task, "the data")
+    codes = np.zeros((len(found.labels), *encoded.shape[1:]), encoded.dtype)
+    codes[found.rows] = encoded
     return Indexed(found.inputs, codes, found.rows)
 
 
@@ -258,7 +309,7 @@ def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, Any, SourceOptio
 
 
 def _load_table(
-    source: Any, test_data: Any, options: SourceOptions, like: keras.Model | None
+    source: Any, test_data: Any, options: SourceOptions, spec: ModelSpec | None
 ) -> Dataset:
     from keras_highway.data.tables import reading
 
@@ -266,17 +317,17 @@ def _load_table(
         raise UserError("the test data is missing or not a table; give one like the training data")
     rows, test, options = _rows_of(source, options)
     test = test if test_data is None else test_data
-    return reading.load_table(rows, test, options, loading.columns(like) if like else None)
+    return reading.load_table(rows, test, options, spec.columns if spec else None)
 
 
-def _table_for(model: keras.Model, source: Any, options: SourceOptions, split: str) -> Split:
+def _table_for(spec: ModelSpec, source: Any, options: SourceOptions, split: str) -> Split:
     from keras_highway.data.tables import reading
 
-    columns = shapes.columns(model, source)
+    columns = shapes.columns(spec, source)
     if options.target is None:
-        target = loading.metadata(model).source_options.get("target")
+        target = spec.description.source_options.get("target")
         options = dataclasses.replace(options, target=target)
     if split != "test":
-        return _split_of(_load_table(source, None, options, model), split, model)
+        return _split_of(_load_table(source, None, options, spec), split, spec)
     rows, test, options = _rows_of(source, options)
-    return reading.table_for(test or rows, options, columns, loading.metadata(model).class_names)
+    return reading.table_for(test or rows, options, columns, spec.task.names)

@@ -1,22 +1,24 @@
-"""A model's classes for new examples."""
+"""A model's answers for new examples, as rows or as a DataFrame."""
 
-import itertools
-import os
+import collections
+import functools
+import operator
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import keras
 import numpy as np
 
-from keras_highway.data import arrays, labels, shapes, sources
-from keras_highway.data.images import conversion, folders
-from keras_highway.data.options import SourceOptions
+from keras_highway.data import inputs as reading
+from keras_highway.data import shapes, sources
 from keras_highway.errors import UserError
-from keras_highway.inference import predictor
+from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.tasks import Classification
+from keras_highway.tasks.task import Columns
 from keras_highway.zoo import loading
+from keras_highway.zoo.spec import ModelSpec
 
-Batches = Iterator[tuple[Sequence[str | int], np.ndarray]]
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Prediction(NamedTuple):
@@ -26,8 +28,17 @@ class Prediction(NamedTuple):
     probability: float
 
 
-def predict(model: loading.ModelSource, inputs: Any, **options: Any) -> list[Prediction]:
-    """The most probable class of each input, in order.
+def predict(
+    model: loading.ModelSource,
+    inputs: Any,
+    *,
+    task: str | None = None,
+    all: bool = False,
+    top: int = 1,
+    keep: str | Sequence[str] = (),
+    **options: Any,
+) -> list[Any]:
+    """The model's answer for each input, in order, as named tuples.
 
     >>> for path, label, probability in keras_highway.predict("run", "photos/"): ...
 
@@ -35,108 +46,96 @@ def predict(model: loading.ModelSource, inputs: Any, **options: Any) -> list[Pre
         model: A Keras model, a `.keras` file, a run folder or a name such as "hwcc19:cifar10".
         inputs: A path or a list of paths, of image files, folders of them, tables or `.npz`
             files; or a DataFrame; or an array of raw examples.
+        task: For a model that does not record its own, as those from `train` do.
+        all: Adds `probability_CLASS` for every class.
+        top: Adds the next likeliest classes, as `label2`, `probability2` and so on.
+        keep: Columns of a table to copy.
         **options: How to read them, such as `delimiter`. Those of training are the defaults.
+
+    Returns:
+        `input`, then: `label` and `probability` for classification, `probability_NAME` for each
+        of several labels, `value` or `value_NAME` for regression, or `embedding_0` and so on.
     """
-    return list(predictions(model, inputs, **options))
+    spec, rows = loading.describe(model, task), list[Any]()
+    for _, columns in predictions(spec, inputs, all, top, keep, options):
+        rows += map(_row_type(tuple(columns))._make, as_rows(columns))
+    return rows
 
 
-def predictions(model: loading.ModelSource, inputs: Any, **options: Any) -> Iterator[Prediction]:
-    """What `predict` returns, as it is computed."""
-    network = loading.load(model)
-    predictor.count_classes(network)
-    names = loading.metadata(network).class_names
-    batches = _batches(network, inputs, sources.options_for(network, options))
-    for number, (keys, batch) in enumerate(batches):
+def predict_frame(
+    model: loading.ModelSource,
+    inputs: Any,
+    *,
+    task: str | None = None,
+    top: int = 1,
+    keep: str | Sequence[str] = (),
+    **options: Any,
+) -> "pd.DataFrame":
+    """What `predict` gives with `all=True`, with labels in the type that training saw.
+
+    If `inputs` is a DataFrame, the result has its index.
+
+    >>> (keras_highway.predict_frame("run", frame)["label"] == frame["sold"]).mean()
+    """
+    import pandas as pd
+
+    spec, frames = loading.describe(model, task), []
+    for batch, columns in predictions(spec, inputs, True, top, keep, options):
+        answers = {name: values for name, values in columns.items() if name not in batch.kept}
+        frames.append(pd.DataFrame(columns | spec.task.typed(answers), index=batch.frame_index))
+    if not frames:
+        raise UserError("there are no inputs; give some")
+    return pd.concat(frames, ignore_index=not isinstance(inputs, pd.DataFrame))
+
+
+def predictions(
+    spec: ModelSpec,
+    inputs: Any,
+    every: bool,
+    top: int,
+    keep: str | Sequence[str],
+    options: dict[str, Any],
+) -> Iterator[tuple[reading.Batch, Columns]]:
+    """Each batch of inputs with the columns that are printed for it, as they are computed."""
+    predictor, keep = Predictor(spec), [keep] if isinstance(keep, str) else list(keep)
+    if not isinstance(top, int) or top < 1:
+        raise UserError(f"top must be a whole number of 1 or more, not {top!r}")
+    if top > 1 and not isinstance(spec.task, Classification):
+        raise UserError(f"top ranks classes, and this model is for {spec.task.name}; leave it out")
+    source_options = sources.options_for(spec, options)
+    batches = reading.batches(spec, inputs, source_options, predictor.batch_size, keep)
+    for number, batch in enumerate(batches):
         if number == 0:
-            shapes.note_scale(network, batch)
-        scores = predictor.finite(predictor.of_batch(network, batch))
-        best = (names[index] for index in scores.argmax(1))
-        yield from map(Prediction, keys, best, scores.max(1).tolist())
+            shapes.warn_of_scale(spec, batch.examples)
+        answers = spec.task.columns(finite(predictor(batch.examples)), every, top)
+        # A kept column may be called `label`, as the target often is.
+        kept = {f"input_{k}" if k in ("input", *answers) else k: v for k, v in batch.kept.items()}
+        keys = np.array(batch.keys, object if isinstance(batch.keys[0], str) else None)
+        yield batch._replace(kept=kept), {"input": keys, **kept, **answers}
 
 
-def _batches(model: keras.Model, inputs: Any, options: SourceOptions) -> Batches:
-    items = inputs if isinstance(inputs, list | tuple) else [inputs]
-    if not all(isinstance(item, str | os.PathLike) for item in items):
-        yield from (_of_table if sources.is_table(inputs) else _of_array)(model, inputs, options)
-        return
-    paths = [os.fspath(item) for item in items]
-    if missing := [path for path in paths if path != "sample" and not os.path.exists(path)]:
-        raise UserError(
-            f"{labels.listed(missing)} does not exist; give image files, folders, tables or .npz"
-        )
-    for reader, group in itertools.groupby(paths, _reader):
-        if reader is None:
-            yield from _of_images(model, list(group), options)
-            continue
-        for path in group:
-            for keys, batch in reader(model, path, options):
-                yield (keys if len(paths) == 1 else [f"{path}:{key}" for key in keys]), batch
+def as_rows(columns: Columns) -> Iterator[tuple[Any, ...]]:
+    return zip(*(values.tolist() for values in columns.values()), strict=True)
 
 
-def _reader(path: str) -> Any:
-    """The function that reads a file of many examples; None for an image or a folder."""
-    if path.lower().endswith(".npz") or not os.path.exists(path):
-        return _of_npz
-    is_image = path.lower().endswith(conversion.SUFFIXES)  # Spares images the import of pandas.
-    return _of_table if not is_image and sources.is_table(path) else None
+@functools.cache
+def _row_type(fields: tuple[str, ...]) -> Any:
+    """A named tuple whose fields may be any text, as the names of classes are."""
+    if fields == Prediction._fields:
+        return Prediction
+    members: dict[str, Any] = {
+        **{name: property(operator.itemgetter(index)) for index, name in enumerate(fields)},
+        "__slots__": (),
+        "_fields": fields,
+        "__reduce__": lambda row: (_row, (fields, tuple(row))),
+    }
+    scores = [name for name in fields if name.startswith("probability_")]
+    if scores and "label" not in fields:  # Programs written for classifiers ask for these two.
+        likeliest = lambda row: max(scores, key=functools.partial(getattr, row))  # noqa: E731
+        members["label"] = property(lambda row: likeliest(row).removeprefix("probability_"))
+        members["probability"] = property(lambda row: getattr(row, likeliest(row)))
+    return type("Prediction", (collections.namedtuple("Row", fields, rename=True),), members)
 
 
-def _of_images(model: keras.Model, inputs: Sequence[str], options: SourceOptions) -> Batches:
-    if loading.columns(model):
-        raise UserError(f"the model was trained on a table, and {inputs[0]} is not one; give one")
-    paths = []
-    for path in inputs:
-        skipped: list[str] = []
-        found = folders.image_files(path, skipped) if os.path.isdir(path) else [path]
-        if not found:
-            raise UserError(f"{path} holds no images; give a folder that does")
-        folders.note_skipped(path, skipped)
-        paths += found
-    shape: Any = shapes.example_shape(model)
-    natural = folders.usual_shape(paths) if None in shape else shape
-    files = folders.Files(paths, shapes.for_model(model, natural, options))
-    for rows, pixels in files.chunks(predictor.batch_size(model)):
-        yield [paths[row] for row in rows], pixels
-
-
-def _of_table(model: keras.Model, table: Any, options: SourceOptions) -> Batches:
-    from keras_highway.data.tables import reading
-
-    rows = reading.read_rows(table, options, shapes.columns(model, table))
-    size = predictor.batch_size(model)
-    for start in range(0, len(rows), size):
-        yield range(1, len(rows) + 1)[start : start + size], rows[start : start + size]
-
-
-def _of_npz(model: keras.Model, name: str, options: SourceOptions) -> Batches:
-    path = Path(name) if os.path.exists(name) else sources.SAMPLE
-    keys = list(arrays.npz_keys(path))
-    usable = [key for key in ("x_test", "x") if key in keys] if len(keys) != 1 else keys
-    if not usable:
-        raise UserError(f"{path} holds {labels.listed(keys)}; save the examples as x or x_test")
-    return _of_array(model, arrays.npz_array(path, usable[0]), options, name)
-
-
-def _of_array(
-    model: keras.Model, values: Any, options: SourceOptions, name: str = "the array"
-) -> Batches:
-    shapes.check_takes_numbers(model)
-    array, wanted = arrays.as_array(values, name), shapes.example_shape(model)
-    if _is_one_example(array.shape, wanted):
-        array = array[None]
-    if loading.columns(model) and array.dtype.kind == "f":  # NaN is a missing cell.
-        examples = array
-    else:
-        examples = arrays.examples(array, name)
-    form, size = shapes.for_model(model, examples.shape[1:], options), predictor.batch_size(model)
-    for start in range(0, len(examples), size):
-        rows = range(len(examples))[start : start + size]
-        yield rows, arrays.in_form(examples[np.array(rows)], form, name)
-
-
-def _is_one_example(shape: tuple[int, ...], wanted: tuple[Any, ...]) -> bool:
-    if len(shape) == 1 or len(wanted) == 1:
-        return len(shape) == 1
-    if len(shape) == 2:  # One grey image, unless its rows are whole images, flattened.
-        return None in wanted or shape[1] != np.prod(wanted)
-    return len(shape) == 3 and shape[2] <= 4
+def _row(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+    return _row_type(fields)._make(values)

@@ -1,74 +1,85 @@
-"""Running a model on raw examples, in batches, on any backend."""
+"""The one way in which a model is run on raw examples, in training and after it."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 import keras
 import numpy as np
 
-from keras_highway.data import shapes
-from keras_highway.data.dataset import Split
+from keras_highway.data.dataset import Batch, Split
 from keras_highway.errors import UserError
+from keras_highway.inference import backends, hardware
+from keras_highway.tasks.task import Figures
+from keras_highway.zoo import graph
+from keras_highway.zoo.spec import ModelSpec
 
-_VALUES_IN_A_BATCH = 128 * 32 * 32 * 3
+_OPEN_SIDE = 32
 
 
-def probabilities(model: keras.Model, examples: Split | np.ndarray) -> np.ndarray:
-    """Each example's probability of each class, as float32, in the examples' stored order.
+class Predictor:
+    """Gives a model's answers as its spec declares them; or, if `raw`, its outputs as they are.
 
-    Images have channels last, whatever the model's layout. Logits are put through a softmax.
+    Short batches are filled up, so that the model is compiled once for a shape of example.
     """
-    rows = [of_batch(model, inputs) for inputs in _batches(examples, batch_size(model))]
-    return np.concatenate(rows) if rows else np.zeros((0, count_classes(model)), "float32")
+
+    def __init__(self, spec: ModelSpec, raw: bool = False) -> None:
+        self.spec = spec
+        if not raw:
+            _ = spec.shape, spec.task, spec.activation  # Read, or refused, before any tracing.
+        self._finish = (lambda outputs: outputs) if raw else spec.answers
+        self._compiled: dict[tuple[object, ...], tuple[int, backends.Compiled]] = {}
+        sizes = (tensor.shape[1:] for tensor in graph.tensors(spec.model))
+        widest = max(math.prod(side or _OPEN_SIDE for side in size) for size in sizes)
+        values = 2**26 if hardware.gpu() else 2**22
+        self.batch_size = min(max(values // widest, 8), 4096)
+
+    def __call__(self, examples: np.ndarray) -> np.ndarray:
+        """For one or more examples. Images have channels last, whatever the model's layout."""
+        x = self.spec.in_layout(examples)
+        x = x if x.dtype == np.uint8 else x.astype("float32", copy=False)
+        key, wanted = (x.shape[1:], x.dtype), min(len(x), self.batch_size)
+        if key not in self._compiled or self._compiled[key][0] < wanted:
+            self._compiled[key] = wanted, backends.compiled(self.spec.model, self._finish)
+        size, forward = self._compiled[key]
+        batches = (x[start : start + size] for start in range(0, len(x), size))
+        found = [
+            forward(b if len(b) == size else np.resize(b, (size, *b.shape[1:]))) for b in batches
+        ]
+        return np.concatenate(found)[: len(x)]
+
+    def over(self, split: Split) -> Iterator[Batch]:
+        """The answers and the targets of all of `split`, batch by batch."""
+        return ((self(x), y) for x, y in split.batches(self.batch_size))
+
+    def figures(
+        self,
+        split: Split,
+        worker: int = 0,
+        workers: int = 1,
+        total: Callable[[np.ndarray], np.ndarray] = lambda array: array,
+    ) -> Figures:
+        """The task's figures on `split`. Several `workers` share the batches, and `total` them."""
+        task, rows = self.spec.task, []
+        for index, (x, y) in enumerate(split.batches(self.batch_size)):
+            if index % workers == worker:
+                rows.append(task.outcomes(self(x), y))
+            else:
+                rows.append(0 * task.outcomes(np.zeros((len(y), len(task.names))), y))
+        if not rows:
+            raise UserError("there are no examples to evaluate; give some")
+        return task.figures(finite(total(np.concatenate(rows))))
 
 
-def batch_size(model: keras.Model) -> int:
-    values = math.prod(side or 64 for side in shapes.example_shape(model))
-    return min(max(_VALUES_IN_A_BATCH // values, 16), 4096)
+class NotFinite(UserError):
+    """A model gives NaN or infinity."""
 
 
-def count_classes(model: keras.Model) -> int:
-    """The number of the model's classes, or an error if it is not a classifier."""
-    shapes.example_shape(model)
-    found = [tuple(output.shape) for output in model.outputs]
-    if len(found) != 1 or len(found[0]) != 2 or found[0][1] < 2:
-        raise UserError(
-            f"{model.name} gives outputs of shape {', '.join(map(str, found))}; give a classifier "
-            "with one score for each of two or more classes"
-        )
-    return found[0][1]
+def finite(answers: np.ndarray) -> np.ndarray:
+    if not np.isfinite(answers).all():
+        raise NotFinite("the model gives NaN; if its training diverged, train it at a lower rate")
+    return answers
 
 
-def of_batch(model: keras.Model, inputs: np.ndarray) -> np.ndarray:
-    """The probabilities for one batch."""
-    wanted = shapes.example_shape(model)
-    if inputs.ndim == 3 and len(wanted) == 3:
-        inputs = inputs[..., None]
-    have = inputs.shape[1:]
-    if len(have) != len(wanted) or any(
-        w not in (None, h) for w, h in zip(wanted, have, strict=True)
-    ):
-        raise UserError(f"the model takes examples of shape {wanted}, not {have}")
-    if shapes.takes_channels_first(model):
-        inputs = inputs.transpose(0, 3, 1, 2)
-    elif len(model.inputs[0].shape) == 3:
-        inputs = inputs[..., 0]
-    (scores,) = keras.tree.flatten(model.predict_on_batch(inputs.astype("float32", copy=False)))
-    scores = np.asarray(scores, "float32")
-    if scores.min() >= 0 and np.allclose(scores.sum(1), 1, atol=0.02):  # Loose, for bfloat16.
-        return scores
-    powers = np.exp(scores - scores.max(1, keepdims=True))
-    return powers / powers.sum(1, keepdims=True)
-
-
-def finite(scores: np.ndarray) -> np.ndarray:
-    if not np.isfinite(scores).all():
-        raise UserError("the model gives NaN; if its training diverged, train it at a lower rate")
-    return scores
-
-
-def _batches(examples: Any, size: int) -> Iterator[np.ndarray]:
-    if isinstance(examples, Split):
-        return (inputs for inputs, _ in examples.batches(size))
-    return (np.asarray(examples[start : start + size]) for start in range(0, len(examples), size))
+def outputs(model: keras.Model, split: Split) -> Iterator[Batch]:
+    """What any part of a model computes for `split`, with the targets."""
+    return Predictor(ModelSpec(model), raw=True).over(split)

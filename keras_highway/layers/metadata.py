@@ -1,5 +1,6 @@
-"""What a model file must know beyond its weights."""
+"""What a model file must know beyond its weights, and the two layers whose config carries it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,47 +9,59 @@ import keras
 from keras_highway.layers._common import Shape, Tensor, register
 
 
-@register
-class Metadata(keras.layers.Layer):
-    """A trained model's last layer. It changes nothing; its config travels in the model file.
+@dataclasses.dataclass(frozen=True)
+class Description:
+    class_names: Sequence[str] = ()
+    """One for each answer, in order."""
+    task: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The task's config. With `class_names` and none of this, the model is a classifier."""
+    model: str | None = None
+    """The zoo model that this is, if any."""
+    architecture: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """The keyword arguments that its factory was given."""
+    crop: float | None = None
+    """How an image file is brought to the input's size. None stretches it. A share such as 0.875
+    takes that much of the largest centred window with the input's proportions."""
+    source_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """How the training table was read, such as its `target`."""
 
-    Args:
-        class_names: One for each output, in order.
-        model: The zoo model that this is, if any.
-        architecture: The keyword arguments that its factory was given.
-        crop: How an image file is brought to the input's size. None stretches it. A share such as
-            0.875 takes that much of the largest centred window with the input's proportions.
-        source_options: How the training table was read, such as its `target`.
+
+class Described(keras.layers.Layer):
+    """A layer that also takes the fields of a `Description`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        names = [field.name for field in dataclasses.fields(Description)]
+        description = Description(**{name: kwargs.pop(name) for name in names if name in kwargs})
+        super().__init__(*args, **kwargs)
+        self.description = description
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(self.description.class_names)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **dataclasses.asdict(self.description)}
+
+
+@register
+class Dense(Described, keras.layers.Dense):
+    """A trained model's head. The names go wherever it goes, and a new head has none of them.
+
+    A `.weights.h5` file knows a layer by the name of its class, so this one keeps Keras's.
     """
 
-    def __init__(
-        self,
-        class_names: Sequence[str],
-        model: str | None = None,
-        architecture: Mapping[str, Any] | None = None,
-        crop: float | None = None,
-        source_options: Mapping[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
+
+@register
+class Metadata(Described):
+    """Changes nothing. It follows the input, so that a model cut at its features still knows how
+    to read that; and it ends a model that has no `Dense` head, as it ends all those of format 1.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"name": "metadata", "dtype": "float32", **kwargs})
-        self.class_names = tuple(class_names)
-        self.model = model
-        self.architecture = dict(architecture or {})
-        self.crop = crop
-        self.source_options = dict(source_options or {})
 
     def call(self, x: Tensor) -> Tensor:
         return x
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            **super().get_config(),
-            "class_names": list(self.class_names),
-            "model": self.model,
-            "architecture": dict(self.architecture),
-            "crop": self.crop,
-            "source_options": dict(self.source_options),
-        }

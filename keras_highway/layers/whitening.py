@@ -1,5 +1,6 @@
 """PCA whitening, fitted in one streamed pass."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,23 +21,39 @@ def principal_axes(batches: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarra
 
     The largest variance comes first. Axes along which there is only rounding error are left out.
     """
-    count, origin, total, products = 0, None, np.zeros(1), np.zeros(1)
-    for batch in batches:
-        if origin is None:
-            origin = batch[0].astype(np.float64)  # Sums about a real row do not cancel.
-            products = np.zeros((len(origin), len(origin)))
+    stream, held = iter(batches), []
+    for batch in stream:
+        held.append(batch)
+        if sum(map(len, held)) > batch.shape[1]:
+            return _from_covariance(itertools.chain(held, stream))
+    if not held:
+        raise UserError("there are no examples to fit the whitening on")
+    # With fewer rows than features, the rows' products with each other are the smaller matrix.
+    rows = np.concatenate(held, dtype=np.float64)
+    rows -= (mean := rows.mean(axis=0))
+    variances, mixes = _eigenvectors(rows @ rows.T / len(rows))
+    return mean, variances, rows.T @ (mixes / np.sqrt(variances * len(rows)))
+
+
+def _from_covariance(batches: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    first = next(batches)
+    origin = first[0].astype(np.float64)  # Sums about a real row do not cancel.
+    count, total, products = 0, np.zeros_like(origin), np.zeros((len(origin), len(origin)))
+    for batch in itertools.chain([first], batches):
         rows = batch - origin
         count += len(rows)
-        total = total + rows.sum(axis=0)
+        total += rows.sum(axis=0)
         products += rows.T @ rows
-    if origin is None:
-        raise UserError("there are no examples to fit the whitening on")
+    shift = total / count
+    return origin + shift, *_eigenvectors(products / count - np.outer(shift, shift))
+
+
+def _eigenvectors(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if not np.isfinite(products).all():
         raise UserError("the examples hold NaN or infinity; impute or remove those values")
-    shift = total / count
-    variances, axes = np.linalg.eigh(products / count - np.outer(shift, shift))
+    variances, vectors = np.linalg.eigh(products)
     real = np.flatnonzero(variances > max(variances[-1], 0) * 1e-10)[::-1]
-    return origin + shift, variances[real], axes[:, real]
+    return variances[real], vectors[:, real]
 
 
 def _batches(x: Any) -> Iterator[np.ndarray]:
@@ -45,11 +62,11 @@ def _batches(x: Any) -> Iterator[np.ndarray]:
         batch = part if isinstance(part, np.ndarray) else ops.convert_to_numpy(part)
         if batch.ndim != 2:
             raise UserError(f"whitening takes batches of vectors, not shape {batch.shape}")
-        _check_width(batch.shape[1])
+        check_width(batch.shape[1])
         yield batch
 
 
-def _check_width(features: int) -> None:
+def check_width(features: int) -> None:
     if features > MAX_FEATURES:
         raise UserError(
             f"whitening takes at most {MAX_FEATURES} features, not {features}; "
@@ -89,7 +106,7 @@ class PCAWhitening(keras.layers.Layer):
 
     def build(self, input_shape: Shape) -> None:
         features = input_shape[-1]
-        _check_width(features)
+        check_width(features)
         self.components = self.components or features
         self.mean = self.add_weight(
             name="mean", shape=(features,), initializer="zeros", trainable=False

@@ -45,6 +45,8 @@ def export(
     format: str = "savedmodel",
     precision: str = "float32",
     data: Any = None,
+    *,
+    task: str | None = None,
     **source_options: Any,
 ) -> Path:
     """Exports a classifier for inference, and returns the new version folder, `out/N`.
@@ -66,14 +68,14 @@ def export(
     base = Path(out)
     _check(base, format, precision, data, source_options)
     writer = _writer(format)
-    network = Network(loading.load(model))
-    options = sources.options_for(network.model, source_options) if data is not None else None
+    network = Network(loading.describe(model, task))
+    options = sources.options_for(network.spec, source_options) if data is not None else None
     record = _record(model, network, format, precision)
     size = _batch_size(network)
     calibration: list[np.ndarray] = []
     if options is not None:
-        calibration = _calibration(network, sources.load_for(network.model, data, options, "train"))
-        test = sources.load_for(network.model, data, options, "test")
+        calibration = _calibration(network, sources.load_for(network.spec, data, options, "train"))
+        test = sources.load_for(network.spec, data, options, "test")
         record["calibration_examples"] = sum(map(len, calibration))
 
     with publish.staging(base) as staged:

@@ -16,10 +16,10 @@ from keras import layers as stock
 from keras import tree
 
 from keras_highway import layers
+from keras_highway.layers import metadata
 from keras_highway.layers._common import Shape, Tensor, channel_axis
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.maxout import Maxout
-from keras_highway.layers.metadata import Metadata
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.layers.zero_bias import threshold_linear
 from keras_highway.serving.graph import Activation, Affine, Call, Graph, Linear, Node, Pool
@@ -208,7 +208,7 @@ def _for(rule: Rule, *kinds: type) -> dict[type, Rule]:
 _RULES: dict[type, Rule] = {
     **_for(
         lambda layer, _, x: x,
-        Metadata,
+        metadata.Metadata,
         stock.Identity,
         stock.Dropout,
         stock.SpatialDropout1D,
@@ -216,7 +216,7 @@ _RULES: dict[type, Rule] = {
         stock.GaussianDropout,
         stock.GaussianNoise,
     ),
-    **_for(_dense, stock.Dense, layers.LinearBottleneck),
+    **_for(_dense, stock.Dense, metadata.Dense, layers.LinearBottleneck),
     **_for(_convolution, stock.Conv1D, stock.Conv2D, stock.DepthwiseConv2D, stock.SeparableConv2D),
     **_for(_batch_norm, stock.BatchNormalization, FusedBatchNormalization),
     **_for(_block, layers.HWCCBlock, layers.HWGCBlock, layers.HighwayBlock),

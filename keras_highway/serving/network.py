@@ -1,4 +1,4 @@
-"""A Keras model as every format exports it: raw inputs by name in, probabilities out."""
+"""A Keras model as every format exports it: raw inputs by name in, the task's answers out."""
 
 import keyword
 import re
@@ -8,18 +8,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_highway.data import shapes
 from keras_highway.errors import UserError
 from keras_highway.layers._common import Tensor
 from keras_highway.serving import tables
 from keras_highway.serving.fold import inference_graph
-from keras_highway.serving.graph import EXACT, Activation
-from keras_highway.zoo import loading
-from keras_highway.zoo.precision import with_policy
+from keras_highway.serving.graph import EXACT
+from keras_highway.zoo.spec import ModelSpec
 
 MAX_BYTES = 2_000_000_000
 """Each format keeps the weights in one buffer, which cannot pass 2 GiB."""
-_OPEN_SIDE = 64
 
 Request = dict[str, np.ndarray]
 
@@ -33,31 +30,19 @@ class Network:
         examples: Four made-up inputs, as the Keras model takes them.
     """
 
-    def __init__(self, model: keras.Model) -> None:
-        _check(model)
-        if any(layer.compute_dtype in ("float16", "bfloat16") for layer in model._flatten_layers()):
-            model = with_policy(model, "float32")
-        self.model = model
-        self.graph = inference_graph(model)
-        columns = loading.columns(model) or ()
+    def __init__(self, spec: ModelSpec) -> None:
+        _check(spec)
+        self.spec, self.model, self.task = spec, spec.model, spec.task
+        self.crop, self.class_names = spec.crop, spec.task.names
+        self.graph = inference_graph(self.model)
+        columns = spec.columns or ()
         self.columns = columns if any(c.categories is not None for c in columns) else ()
         self.inputs = _identified(self._specs())
-        self.examples = self._examples()
-
-        last = self.graph.nodes[-1]
-        outputs = self._keras(self.examples)
-        if not np.isfinite(outputs).all():
-            raise UserError(f"{model.name} gives NaN or infinity; export one that trained well")
-        self._binary = outputs.shape[1] == 1
-        sums_to_one = outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, atol=1e-3)
-        squashed = isinstance(last, Activation) and last.name == "sigmoid"
-        self._logits = not squashed and (self._binary or not sums_to_one)
-
-        about = loading.metadata(model)
-        self.crop = about.crop
-        self.class_names = about.class_names
-        if self._binary and len(self.class_names) != 2:
-            self.class_names = ("0", "1")
+        self.examples = spec.examples
+        if not np.isfinite(self.expected(self.examples)).all():
+            raise UserError(
+                f"{self.model.name} gives NaN or infinity; export one that trained well"
+            )
 
     @property
     def takes_images(self) -> bool:
@@ -74,7 +59,7 @@ class Network:
         """The same, on the inputs that the Keras model takes."""
         outputs = self.graph.compute(inputs, dtype)
         with tf.name_scope(EXACT):
-            return self._as_probabilities(outputs)
+            return self.spec.answers(outputs)
 
     def request(self, arrays: Sequence[np.ndarray]) -> Request:
         """What a client sends, for inputs that the Keras model takes."""
@@ -84,27 +69,13 @@ class Network:
         return {name: array.astype(spec.dtype.as_numpy_dtype) for (name, spec), array in pairs}
 
     def expected(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        """The Keras model's probabilities."""
-        return self._as_probabilities(tf.constant(self._keras(arrays))).numpy()
+        """The Keras model's answers."""
+        with tf.device("CPU"):  # A GPU's float32 convolutions keep only 10 bits.
+            return self.spec.answers(self.spec.call(list(arrays))).numpy()
 
     def in_layout(self, batch: np.ndarray) -> np.ndarray:
         """A batch of a `Split`, where images have their channels last, as the model takes it."""
-        if shapes.takes_channels_first(self.model):
-            batch = batch.transpose(0, 3, 1, 2)
-        (tensor,) = self.model.inputs
-        return np.ascontiguousarray(batch[..., 0] if tensor.ndim == 3 else batch, tensor.dtype)
-
-    def _keras(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
-        structure = 0 if isinstance(self.model, keras.Sequential) else self.model.input
-        with tf.device("CPU"):  # A GPU's float32 convolutions keep only 10 bits.
-            inputs = keras.tree.pack_sequence_as(structure, list(map(tf.constant, arrays)))
-            return keras.tree.flatten(self.model(inputs, training=False))[0].numpy()
-
-    def _as_probabilities(self, outputs: Tensor) -> Tensor:
-        if not self._binary:
-            return tf.nn.softmax(outputs) if self._logits else outputs
-        positive = tf.sigmoid(outputs) if self._logits else outputs
-        return tf.concat([1 - positive, positive], axis=1)
+        return np.ascontiguousarray(self.spec.in_layout(batch), self.model.inputs[0].dtype)
 
     def _specs(self) -> dict[str, tf.TensorSpec]:
         if self.columns:
@@ -118,39 +89,11 @@ class Network:
         (spec,) = specs.values()
         return {"images" if spec.shape.rank == 4 else "features": spec}
 
-    def _examples(self) -> list[np.ndarray]:
-        random = np.random.default_rng(0)
-        if columns := loading.columns(self.model):
-            return [tables.made_up(columns, 4, random)]
-        examples = []
-        for spec in self.inputs.values():
-            shape = (4, *(side or _OPEN_SIDE for side in spec.shape[1:]))
-            if spec.dtype == tf.string:
-                values = np.full(shape, "")
-            elif self.takes_images:
-                # Noise alone looks alike to a network, so each image has its own pattern too.
-                places = np.indices(shape[1:]).reshape(3, -1)
-                waves = np.sin(random.normal(0, 0.3, (4, 3)) @ places).reshape(shape)
-                values = np.round(128 + 100 * waves + random.uniform(-27, 27, shape))
-            elif spec.dtype.is_floating:
-                values = random.normal(size=shape)
-            else:
-                values = random.integers(2, size=shape)
-            examples.append(values.astype(spec.dtype.as_numpy_dtype))
-        return examples
 
-
-def _check(model: keras.Model) -> None:
+def _check(spec: ModelSpec) -> None:
+    model = spec.model
     if keras.backend.backend() != "tensorflow":
         raise UserError("export needs TensorFlow; save the model and set KERAS_BACKEND=tensorflow")
-    if not getattr(model, "inputs", None):
-        raise UserError(f"{model.name} has no graph; build it from keras.Input, then export it")
-    shapes = [tuple(output.shape) for output in model.outputs]
-    if len(shapes) != 1 or len(shapes[0]) != 2 or shapes[0][1] is None:
-        raise UserError(
-            f"export takes a classifier with one output of shape (batch, classes), but "
-            f"{model.name} gives {', '.join(map(str, shapes))}; use Keras's model.export"
-        )
     if 4 * model.count_params() > MAX_BYTES:
         raise UserError(f"{model.name} has over 2 GB of weights; use Keras's model.export")
 

@@ -10,7 +10,6 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
-from keras_highway.data import shapes
 from keras_highway.data.images.conversion import Form
 from keras_highway.layers._common import Tensor
 from keras_highway.serving import decoding, version_folder
@@ -42,7 +41,7 @@ def write(network: Network, folder: Path, precision: str) -> None:
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         assert form is not None
         images = decoding.decode(image_bytes, form)
-        first = shapes.takes_channels_first(network.model)
+        first = network.spec.channels_first
         return serve_uint8(tf.transpose(images, (0, 3, 1, 2)) if first else images)
 
     signatures = {DEFAULT: classify}
@@ -73,7 +72,7 @@ def requests(
         pixels = arrays[0].astype("uint8")
         found["serve_uint8"] = {"images": pixels}
         if _file_form(network):
-            first = shapes.takes_channels_first(network.model)
+            first = network.spec.channels_first
             files = [_png(np.moveaxis(image, 0, 2) if first else image) for image in pixels]
             found["serve_bytes"] = {"image_bytes": np.array(files, object)}
     return found
@@ -104,7 +103,7 @@ def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
 
 def _file_form(network: Network) -> Form | None:
     """What a file is brought to, if the model takes grey or RGB images of one size."""
-    shape: Any = shapes.example_shape(network.model) if network.takes_images else (None,)
+    shape: Any = network.spec.shape if network.takes_images else (None,)
     return Form(shape, network.crop) if None not in shape and shape[2] in (1, 3) else None
 
 

@@ -32,16 +32,3 @@ def split(
         else np.array(["", *words], object)[values.astype(int)]
         for (name, words), values in zip(categories.items(), rows.T, strict=True)
     }
-
-
-def made_up(columns: Sequence[Column], count: int, random: np.random.Generator) -> np.ndarray:
-    """Raw rows like the training table's. The last one has its first cell missing."""
-    cells = [
-        random.normal(c.mean, c.deviation, count)
-        if c.categories is None
-        else random.integers(len(c.categories) + 1, size=count)
-        for c in columns
-    ]
-    rows = np.stack(cells, axis=1).astype("float32")
-    rows[-1, 0] = np.nan if columns[0].categories is None else 0
-    return rows

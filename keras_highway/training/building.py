@@ -1,23 +1,27 @@
 """The model that a run starts from: built for the data, with its preprocessing fitted."""
 
 import contextlib
+import dataclasses
 import random
 from collections.abc import Iterator
 
 import keras
 import numpy as np
 
+from keras_highway import tasks
 from keras_highway._text import note
 from keras_highway.data.dataset import Dataset, Split
 from keras_highway.errors import UserError
+from keras_highway.inference import predictor
 from keras_highway.layers import PCAWhitening
-from keras_highway.layers.metadata import Metadata
+from keras_highway.layers.metadata import Description, Metadata
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.training import pretraining
 from keras_highway.training.cache import StageCache
-from keras_highway.training.inference import Inference
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import architectures, assembly, dense, loading, registry
+from keras_highway.training.session import Session
+from keras_highway.zoo import assembly, dense, graph, heads, registry, transfer
+from keras_highway.zoo.spec import ModelSpec
 
 STATISTICS_VALUES = 2**29
 """Statistics come from all of the training split, or from a shuffled part with this many values."""
@@ -38,31 +42,59 @@ def from_zoo(recipe: Recipe, data: Dataset, components: int | None = None) -> ke
     """The recipe's model with fresh weights, and with `components` where it whitens."""
     arguments = {**recipe.architecture, **({"components": components} if components else {})}
     interface = assembly.Interface(
-        input_shape=data.shape, classes=len(data.class_names), columns=data.columns
+        input_shape=data.shape,
+        classes=len(data.task.names),
+        classifier_activation=data.task.activation,
+        columns=data.columns,
+        description=_reading(recipe, data),
     )
     with seeded(recipe.seed):
         return assembly.build(recipe.model, arguments, interface)
+
+
+def _reading(recipe: Recipe, data: Dataset) -> Description:
+    options = {k: v for k, v in recipe.source.items() if data.columns and k != "task"}
+    return Description(crop=recipe.options.crop, source_options=options)
+
+
+def description(session: Session, data: Dataset) -> Description:
+    """What the run's model is to carry."""
+    recipe, components = session.recipe, session.state.components
+    architecture = {**recipe.architecture, **({"components": components} if components else {})}
+    return dataclasses.replace(
+        _reading(recipe, data),
+        class_names=data.task.names,
+        task=data.task.config(),
+        model=recipe.model or None,
+        architecture=architecture if recipe.model else {},
+    )
+
+
+def labelled(session: Session, data: Dataset, model: keras.Model | None = None) -> ModelSpec:
+    """The session's model, or a copy of it, as one that knows the run's task."""
+    model = model or session.model
+    name = graph.free_name("metadata", model.outputs[0])
+    last = Metadata(**dataclasses.asdict(description(session, data)), name=name)
+    return ModelSpec(graph.ending_in(model, last(model.outputs[0])))
 
 
 def initial_model(recipe: Recipe, data: Dataset, cache: StageCache, key: object) -> keras.Model:
     """The recipe's model, with the given weights or else with the data's statistics."""
     if recipe.weights:
         return _fine_tuned(recipe, data)
-    net = registry.entry(recipe.model).configured(recipe.architecture)
-    if not isinstance(net, architectures.ZLin | architectures.MLP) or not net.whiten:
+    arguments = registry.entry(recipe.model).configured(recipe.architecture).whitening()
+    if arguments is None:
         model = from_zoo(recipe, data)
         adapt(model, data.train)
         return model
 
     # The whitening decides the first layer's width, so it is fitted before there is a model.
-    key = (key, "whitening", net.variance, net.components)
+    key = (key, "whitening", *arguments)
     if (arrays := cache.get(key)) is None:
-        inputs, x = assembly.source(
-            assembly.Interface(input_shape=data.shape, columns=data.columns)
-        )
-        front = keras.Model(inputs, keras.layers.Identity()(dense.scale(x, bool(data.columns))))
+        inputs = keras.Input(data.shape)
+        front = keras.Model(inputs, keras.layers.Identity()(dense.scale(inputs, data.columns)))
         adapt(front, data.train)
-        whitening = PCAWhitening(net.variance, net.components)
+        whitening = PCAWhitening(*arguments)
         _whiten(whitening, front, data.train)
         arrays = front.get_weights() + whitening.get_weights()
         cache.put(key, arrays)
@@ -75,62 +107,64 @@ def initial_model(recipe: Recipe, data: Dataset, cache: StageCache, key: object)
 
 def adapt(model: keras.Model, split: Split) -> None:
     """Fits those of the model's preprocessing layers that have no statistics yet."""
-    for layer in model.layers:
+    for layer in graph.layers(model):
         if isinstance(layer, Standardization) and not layer.fitted:
-            layer.adapt(_outputs(pretraining.layers_before(model, layer), split))
+            layer.adapt(_outputs(graph.layers_before(model, layer), split))
         elif isinstance(layer, PCAWhitening) and not layer.fitted:
-            _whiten(layer, pretraining.layers_before(model, layer), split)
+            _whiten(layer, graph.layers_before(model, layer), split)
 
 
-def checked(model: keras.Model, data: Dataset) -> keras.Model:
-    """A user's own model, if it fits the data, with a softmax after it if it ends in logits."""
-    if not model.built or len(getattr(model, "inputs", None) or ()) != 1 or len(model.outputs) != 1:
+def checked(model: keras.Model, data: Dataset, add_head: bool = False) -> keras.Model:
+    """A model of its own for the run, with the layers of a user's one, if that fits the data."""
+    if not graph.has_graph(model) or len(model.inputs) != 1 or len(model.outputs) != 1:
         raise UserError(
             "train takes a functional or Sequential model with one Input and one output"
         )
-    takes, gives = tuple(model.inputs[0].shape[1:]), tuple(model.outputs[0].shape[1:])
-    shape = data.shape[:2] if len(takes) == 2 and data.shape[2:] == (1,) else data.shape
-    if len(takes) != len(shape) or any(
-        a not in (None, b) for a, b in zip(takes, shape, strict=True)
-    ):
-        raise UserError(f"the model takes {takes}, not {data.shape}; set its input_shape")
-    if gives != (len(data.class_names),):
+    spec, output, task = ModelSpec(model), model.outputs[0], data.task
+    if not spec.takes(data.shape):
         raise UserError(
-            f"the model gives {gives} for {len(data.class_names)} classes; set its classes"
+            f"the model takes {spec.input_shape}, not {data.shape}; set its input_shape"
         )
-    if data.columns and not loading.columns(model):
+    if add_head and not (spec.stated_task and spec.stated_task.has_head):
+        output = keras.layers.Dense(len(task.names), task.activation, dtype="float32")(output)
+    gives = tuple(output.shape[1:])
+    if gives != (len(task.names),) and (gives, task.targets, len(task.names)) != (
+        (1,),
+        "classes",
+        2,
+    ):
+        kind = "classes" if task.targets == "classes" else "targets"
+        raise UserError(f"the model gives {gives} for {len(task.names)} {kind}; set its classes")
+    ending = heads.ending(output).kind
+    if ending == "softmax" and (task.activation != "softmax" or gives == (1,)):
+        wanted = "sigmoid" if task.activation else None
+        raise UserError(
+            f"a softmax does not suit {gives[0]} outputs for {task.name}; end the model in "
+            f"{wanted or 'no activation'} (classifier_activation={wanted!r})"
+        )
+    if data.columns and not spec.columns:
         raise UserError("a model for a table is built from its columns; pass a zoo model's name")
     if not model.trainable_weights:
         raise UserError(f"{model.name} has no trainable weights; unfreeze a layer")
-    output, last = model.outputs[0], model.layers[-1]
-    if not any(_is_softmax(step) for step in list(_operations(model))[-2:]):
-        logits = last.input if isinstance(last, Metadata) else output
-        output = keras.layers.Softmax(dtype="float32")(logits)
-    return keras.Model(model.inputs[0], output, name=model.name)
-
-
-def _operations(model: keras.Model) -> Iterator[keras.Operation]:
-    """The layers and the `keras.ops` of a model, and of the models inside it, in order."""
-    for step in getattr(model, "operations", model.layers):
-        yield from _operations(step) if isinstance(step, keras.Model) else [step]
-
-
-def _is_softmax(step: keras.Operation) -> bool:
-    activation = getattr(step, "activation", None)
-    return type(step).__name__ == "Softmax" or activation is keras.activations.softmax
+    return graph.ending_in(model, output)
 
 
 def _fine_tuned(recipe: Recipe, data: Dataset) -> keras.Model:
     if recipe.weights.endswith(".weights.h5"):
         model = from_zoo(recipe, data)
-        loading.load_weights_file(model, recipe.weights)
+        transfer.load_weights_file(model, recipe.weights)
     else:
-        source = loading.read(recipe.model, recipe.weights)
+        source = transfer.read(recipe.model, recipe.weights)
         whitening = source.layers.get("whitening")
         model = from_zoo(recipe, data, whitening[1].shape[1] if whitening else None)
-        same_classes = source.class_names == data.class_names
-        source.load_into(model, skip=() if same_classes else [assembly.CLASSIFIER])
-        if not same_classes:
+        task = tasks.restored(source.description.class_names, source.description.task)
+        same = (type(task), task.names, source.units) == (
+            type(data.task),
+            data.task.names,
+            len(task.names),
+        )
+        source.load_into({x.name: x for x in model.layers}, skip=() if same else [transfer.HEAD])
+        if not same:
             note("the classes are new, so only the classifier starts afresh")
     adapt(model, data.train)
     return model
@@ -145,4 +179,4 @@ def _whiten(layer: PCAWhitening, lower: keras.Model, split: Split) -> None:
 def _outputs(lower: keras.Model, split: Split) -> Iterator[np.ndarray]:
     most = max(STATISTICS_VALUES // next(iter(split.batches(1)))[0].size, 1)
     source = split if len(split) <= most else pretraining.sample(split, most, seed=0)
-    return (outputs for outputs, _ in Inference(lower).outputs(source))
+    return (outputs for outputs, _ in predictor.outputs(lower, source))

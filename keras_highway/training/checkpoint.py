@@ -41,6 +41,8 @@ class Checkpoint:
     seconds: float = 0.0
     components: int | None = None
     """The width of the whitening, which is needed to build the model."""
+    rate: float | None = None
+    """The learning rate, once a callback has set it."""
     model: list[np.ndarray] = dataclasses.field(default_factory=list)
     """The model's weights after the finished stages."""
     variables: list[np.ndarray] = dataclasses.field(default_factory=list)

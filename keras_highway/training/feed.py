@@ -51,4 +51,4 @@ def _chunks(split: Split, stepper: Stepper, seed: int, first_step: int) -> Itera
             np.random.PCG64([seed, 1]).advance(start * size * RANDOM_NUMBERS)
         )
         randoms = (random.random((count, size, RANDOM_NUMBERS)) * (1 - 2**-20)).astype("float32")
-        yield Chunk(x, y.astype("int32"), randoms[:, mine])
+        yield Chunk(x, y.astype("float32" if y.dtype.kind == "f" else "int32"), randoms[:, mine])

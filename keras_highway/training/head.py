@@ -12,10 +12,11 @@ from keras import ops
 
 from keras_highway.data.dataset import Dataset, Indexed
 from keras_highway.errors import UserError
-from keras_highway.training import pretraining
-from keras_highway.training.inference import Inference
+from keras_highway.inference.predictor import Predictor
+from keras_highway.training import building, pretraining
 from keras_highway.training.progress import Progress
 from keras_highway.training.session import Session
+from keras_highway.zoo import graph
 
 STAGE = "head"
 ROUND = 50
@@ -32,10 +33,12 @@ def classifier(model: keras.Model) -> keras.layers.Dense:
 def fit_head(session: Session, data: Dataset) -> None:
     """Minimises the mean cross-entropy plus `head_penalty` × ΣW², on the full batch."""
     recipe, state, model = session.recipe, session.state, session.model
-    if STAGE in state.finished or not recipe.head_iterations:
+    if STAGE in state.finished or not recipe.head_iterations or data.task.targets != "classes":
         return
     layer = classifier(model)
-    examples = pretraining.features(pretraining.layers_before(model, layer), data.train)
+    if layer.units < len(data.task.names):  # One sigmoid unit has no softmax to fit.
+        return
+    examples = pretraining.features(graph.layers_before(model, layer), data.train)
     centre = examples.inputs.mean(axis=0, dtype="float64")
     # The bias is not penalised, so centring changes only how fast the optimum is reached.
     examples.inputs[:] -= centre.astype("float32")
@@ -44,7 +47,7 @@ def fit_head(session: Session, data: Dataset) -> None:
 
     rounds = math.ceil(recipe.head_iterations / ROUND)
     progress = Progress(STAGE, rounds, 1, session.cluster.is_chief)
-    inference = Inference(model)
+    predictor = Predictor(building.labelled(session, data))
     while (done := state.position.epoch) < rounds:
         started = time.monotonic()
         options = {"maxiter": min(ROUND, recipe.head_iterations - done * ROUND)}
@@ -54,7 +57,8 @@ def fit_head(session: Session, data: Dataset) -> None:
         layer.set_weights([weights[:-1], weights[-1] - centre @ weights[:-1]])
         row = {"stage": STAGE, "epoch": done + 1, "loss": float(result.fun)}
         if data.validation:
-            row["val_loss"], row["val_accuracy"] = inference.score(data.validation)
+            figures = predictor.figures(data.validation)
+            row |= {f"val_{key}": figures[key] for key in ("loss", "accuracy")}
         row["seconds"] = time.monotonic() - started
         state.history.append(row)
         progress.step(done, 1, float(result.fun))

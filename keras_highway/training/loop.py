@@ -1,18 +1,19 @@
-"""The one training loop, for classifiers and autoencoders, on one device or many."""
+"""The one training loop, for every objective, on one device or many."""
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
 from keras_highway.data.dataset import Indexed, Split
 from keras_highway.errors import UserError
-from keras_highway.training import feed, hardware, steppers
+from keras_highway.inference import hardware
+from keras_highway.training import feed, steppers
 from keras_highway.training.checkpoint import Position
-from keras_highway.training.objectives import Classification, Objective
+from keras_highway.training.objectives import Objective
 from keras_highway.training.optimizers import Schedule, make_optimizer
 from keras_highway.training.progress import Progress
 from keras_highway.training.recipe import Recipe
@@ -24,51 +25,79 @@ RESIDENT_BYTES = 2**31
 CHUNK_BYTES = 2**25
 
 
+class Observer:
+    """What a stage tells of its progress. The two methods that return True may end the stage."""
+
+    each_step = False
+    """Whether it hears of every step, and sets that step's learning rate."""
+
+    def begin(self, optimizer: keras.optimizers.Optimizer, steps: int) -> None: ...
+
+    def before_epoch(self, epoch: int) -> None: ...
+
+    def before_step(self, step: int, scheduled: float) -> None: ...
+
+    def after_step(self, step: int, logs: dict[str, float]) -> bool:
+        return False
+
+    def after_epoch(self, row: dict[str, Any]) -> bool:
+        """It may add to the epoch's row of the history."""
+        return False
+
+
 def run_stage(
     session: Session,
     stage: str,
     objective: Objective,
     recipe: Recipe,
     split: Split,
-    after_epoch: Callable[[dict[str, Any]], bool] = lambda row: False,
+    observer: Observer = Observer(),  # noqa: B008
 ) -> None:
-    """Minimises `objective` from wherever the session stopped.
-
-    `after_epoch` may add to the epoch's row of the history, and ends the stage by returning True.
-    """
+    """Minimises `objective` from wherever the session stopped."""
     state = session.state
     batch_size = min(recipe.batch_size, len(split))
     if batch_size < session.cluster.replicas:
         raise UserError(f"{session.cluster.replicas} replicas need a batch_size of at least that")
     steps = len(split) // batch_size
     schedule = Schedule(recipe, steps * recipe.epochs)
-    stepper = _stepper(session, objective, schedule, split, batch_size)
+    stepper = _stepper(session, objective, schedule, split, batch_size, observer.each_step)
 
     def values() -> list[np.ndarray]:
         stepper.sync()
         return [ops.convert_to_numpy(variable) for variable in stepper.variables]
 
+    def means(at: Position) -> dict[str, float]:
+        sums = {"loss": at.loss, **({objective.score: at.right} if objective.score else {})}
+        return {name: total / (at.step * batch_size) for name, total in sums.items()}
+
     stepper.start_from(state.variables or _seeded(stepper, values(), recipe.seed, stage))
     progress = Progress(stage, recipe.epochs, steps, session.cluster.is_chief)
+    observer.begin(stepper.optimizer, steps)
     while (at := state.position).epoch < recipe.epochs:
         started = time.monotonic() - at.seconds
         seed = feed.derived_seed(recipe.seed, stage, at.epoch)
+        observer.before_epoch(at.epoch)
+        stop = False
         for chunk in feed.chunks(split, stepper, seed, at.step):
-            loss, right = stepper.run(chunk).tolist()
+            if observer.each_step:
+                observer.before_step(at.step, schedule.at(at.epoch * steps + at.step))
+            loss, score = stepper.run(chunk).tolist()
             if not math.isfinite(loss):
                 raise session.diverged()
             at.step, at.seconds = at.step + len(chunk.y), time.monotonic() - started
-            at.loss, at.right = at.loss + loss, at.right + right
-            progress.step(at.epoch, at.step, at.loss / (at.step * batch_size))
+            at.loss, at.right = at.loss + loss, at.right + score
+            progress.step(at.epoch, at.step, means(at)["loss"])
+            if observer.each_step:
+                stepper.sync()
+                if stop := observer.after_step(at.step - 1, means(at)):
+                    break
             if at.step < steps:
                 session.save_if_due(values)
 
         stepper.sync()
-        row = {"stage": stage, "epoch": at.epoch + 1, "loss": at.loss / (steps * batch_size)}
-        if isinstance(objective, Classification):
-            row["accuracy"] = at.right / (steps * batch_size)
+        row: dict[str, Any] = {"stage": stage, "epoch": at.epoch + 1, **means(at)}
         row["learning_rate"] = schedule.at((at.epoch + 1) * steps - 1)
-        stop = after_epoch(row)
+        stop |= observer.after_epoch(row)
         row["seconds"] = time.monotonic() - started
         state.history.append(row)
         progress.epoch(row)
@@ -78,11 +107,16 @@ def run_stage(
 
 
 def _stepper(
-    session: Session, objective: Objective, schedule: Schedule, split: Split, batch_size: int
+    session: Session,
+    objective: Objective,
+    schedule: Schedule,
+    split: Split,
+    batch_size: int,
+    each_step: bool,
 ) -> Stepper:
     cluster = session.cluster
     with cluster.scope():
-        optimizer = make_optimizer(schedule, objective.trainable, session.policy)
+        optimizer = make_optimizer(schedule, objective.trainable, session.policy, each_step)
     resident = None
     in_memory = isinstance(split, Indexed) and isinstance(split.inputs, np.ndarray)
     if hardware.gpu() and not cluster.strategy and in_memory:
@@ -98,7 +132,7 @@ def _stepper(
     if resident is None:
         most = min(most, CHUNK_BYTES // next(iter(split.batches(batch_size)))[0].nbytes)
     steps = len(split) // batch_size
-    steps_a_call = math.ceil(steps / math.ceil(steps / max(most, 1)))
+    steps_a_call = 1 if each_step else math.ceil(steps / math.ceil(steps / max(most, 1)))
     return steppers.for_backend()(objective, optimizer, cluster, batch_size, steps_a_call, resident)
 
 

@@ -1,4 +1,4 @@
-"""What a stage of training minimises: a classifier's loss, or an autoencoder's."""
+"""What a stage of training minimises: a task's loss, or an autoencoder's."""
 
 import abc
 from collections.abc import Sequence
@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import keras
 from keras import ops
 
+from keras_highway.data.dataset import Split
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.zero_bias import threshold_linear
 from keras_highway.training.augmentation import augment
 from keras_highway.training.recipe import Recipe
+from keras_highway.zoo.spec import ModelSpec
 
 PRETRAINING_THRESHOLD = 1.0
-TINY = 1e-30
-"""Keeps the logarithm of a probability finite, and leaves its gradient alone above a loss of 60."""
 
 
 class Objective(abc.ABC):
@@ -24,10 +24,12 @@ class Objective(abc.ABC):
     trainable: list[keras.Variable]
     model: keras.Model | None = None
     """The model that is called in training mode, if there is one."""
+    score: str = ""
+    """The name of the figure that is shown beside the loss, if there is one."""
 
     @abc.abstractmethod
     def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
-        """For each example of a training batch: its loss, and 1 if it was classified right."""
+        """For each example of a training batch: its loss and its score."""
 
     def penalty(self) -> Tensor:
         """What is added to the batch's mean loss. It is called after the objective itself."""
@@ -38,22 +40,27 @@ def squared_norm(variables: Sequence[keras.Variable]) -> Tensor:
     return sum(ops.sum(ops.square(variable)) for variable in variables)
 
 
-class Classification(Objective):
-    """Cross-entropy of a model that gives probabilities."""
+class Supervised(Objective):
+    """The loss of a model's task on the targets of `split`."""
 
     model: keras.Model
 
-    def __init__(self, model: keras.Model, recipe: Recipe) -> None:
-        self.model, self.recipe = model, recipe
-        self.variables, self.trainable = model.variables, model.trainable_variables
+    def __init__(self, spec: ModelSpec, recipe: Recipe, split: Split) -> None:
+        self.spec, self.task, self.activation = spec, spec.task, spec.activation
+        self.model, self.recipe, self.score = spec.model, recipe, spec.task.running_metric
+        self.variables, self.trainable = self.model.variables, self.model.trainable_variables
+        self.weights = None
+        if recipe.class_weight:
+            self.weights = self.task.loss_weights(recipe.class_weight, split.targets())
 
     def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
         x = augment(ops.cast(x, "float32"), randoms, self.recipe)
-        probabilities = ops.cast(self.model(x, training=True), "float32")
-        classes, smoothing = probabilities.shape[-1], self.recipe.label_smoothing
-        target = ops.one_hot(y, classes, dtype="float32") * (1 - smoothing) + smoothing / classes
-        loss = -ops.sum(target * ops.log(probabilities + TINY), axis=-1)
-        return loss, ops.cast(ops.equal(ops.argmax(probabilities, axis=-1), y), "float32")
+        outputs = ops.cast(self.model(x, training=True), "float32")
+        return self.loss(outputs, y), self.task.running_score(self.spec.answers(outputs), y)
+
+    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+        smoothing = self.recipe.label_smoothing
+        return self.task.loss(outputs, y, self.activation, smoothing, self.weights)
 
     def penalty(self) -> Tensor:
         total = sum(ops.sum(ops.cast(loss, "float32")) for loss in self.model.losses)

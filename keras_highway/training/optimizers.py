@@ -37,19 +37,23 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def make_optimizer(
-    schedule: Schedule, variables: list[keras.Variable], policy: str
+    schedule: Schedule, variables: list[keras.Variable], policy: str, settable: bool = False
 ) -> keras.optimizers.Optimizer:
-    """The optimiser of the schedule's recipe, built for `variables`."""
+    """The optimiser of the schedule's recipe, built for `variables`.
+
+    With `settable` its rate is a variable, and following the schedule is left to the caller.
+    """
     recipe = schedule.recipe
+    rate = recipe.learning_rate if settable else schedule
     if recipe.optimizer == "sgd":
-        optimizer = keras.optimizers.SGD(schedule, recipe.momentum, recipe.nesterov)
+        optimizer = keras.optimizers.SGD(rate, recipe.momentum, recipe.nesterov)
     else:
         # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
         decay = recipe.weight_decay or None
         rough = "bfloat16" if policy == "mixed_bfloat16" else "float32"
         muon = functools.partial(Muon, orthogonal_dtype=rough)
         rule = muon if recipe.optimizer == "muon" else keras.optimizers.Adam
-        optimizer = rule(schedule, recipe.momentum, 0.99, weight_decay=decay)
+        optimizer = rule(rate, recipe.momentum, 0.99, weight_decay=decay)
         optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) < 2])
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)

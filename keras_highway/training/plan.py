@@ -1,5 +1,6 @@
 """From what a user asks for to a complete recipe and its data."""
 
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +12,11 @@ from keras_highway.data import sources
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.layers import ZeroBiasReLU
-from keras_highway.layers.metadata import Metadata
+from keras_highway.layers.whitening import check_width
 from keras_highway.training import recipe_files
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import architectures, loading, pretrained, registry
+from keras_highway.zoo import graph, loading, pretrained, registry, transfer
+from keras_highway.zoo.spec import ModelSpec
 
 FINE_TUNING = {"pretrain_epochs": 0}
 
@@ -25,8 +27,9 @@ def plan(
     recipe: str | os.PathLike[str] | None = None,
     test_data: Any = None,
     settings: Mapping[str, Any] | None = None,
+    preferred: Mapping[str, Any] | None = None,
 ) -> tuple[Recipe, Dataset]:
-    """Each key comes from the arguments, else from `recipe`, else from the model's default."""
+    """Each key comes from the arguments, else from `recipe`, `preferred` or the default."""
     if keras.config.image_data_format() != "channels_last":
         raise UserError("train needs Keras's image_data_format to be channels_last")
     given = {"model": model, "data": data, "test_data": test_data, **(settings or {})}
@@ -35,34 +38,42 @@ def plan(
         {k: v for k, v in given.items() if k not in ("model", "data", "test_data")},
         {k: _name(given[k]) for k in ("model", "data", "test_data") if given[k] is not None},
     )
-    like = model if isinstance(model, keras.Model) else None
-    if like is None and asked.get("weights"):
-        like, asked = _with_weights(asked)
-    elif like is not None and asked.get("weights"):
+    spec = _own(model) if isinstance(model, keras.Model) else None
+    if spec is None and asked.get("weights"):
+        spec, asked = _with_weights(asked)
+    elif spec is not None and asked.get("weights"):
         raise UserError("weights go with a model's name; load them into your model before training")
-    about = loading.find_layer(like, Metadata) if like is not None else None
-    if about and about.crop:
-        asked = recipe_files.merged({"crop": about.crop}, asked)
+    if spec and spec.crop:
+        asked = recipe_files.merged({"crop": spec.crop}, asked)
     asked = {"model": "hwcc19", "data": "sample", **asked}
     for key in ("data", "test_data"):
         if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
-            asked[key] = os.path.abspath(str(asked[key]))
+            asked[key] = _recordable(asked[key])
 
     draft = Recipe().updated(asked)
     if not draft.model and not isinstance(model, keras.Model):
         raise UserError("the recipe names no model; give one")
     if not draft.data and data is None:
         raise UserError("the recipe names no data; give it with --data")
+    family = registry.entry(draft.model).configured(draft.architecture) if draft.model else None
+
+    def check_shape(shape: tuple[int, ...]) -> None:
+        if family and family.whitening() and len(shape) == 3:
+            check_width(math.prod(shape))
+
     dataset = sources.load(
-        draft.data or data, draft.test_data or test_data, draft.options, like=like
+        draft.data or data, draft.test_data or test_data, draft.options, spec, check_shape
     )
-    default = default_recipe(model if isinstance(model, keras.Model) else draft, dataset.shape)
+    default = family.default_recipe(dataset.shape) if family else _default_for(model, dataset.shape)
     defaults = recipe_files.sized(default, len(dataset.train))
     if draft.weights or not draft.model:
         defaults = {key: value for key, value in defaults.items() if "." not in key}
-    if draft.weights or about:
+    if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
-    complete = Recipe().updated(recipe_files.merged(defaults, asked))
+    complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
+    complete.chosen_metric(dataset.task)
+    if complete.class_weight:  # Like the line above, this refuses a mistake before the run begins.
+        dataset.task.loss_weights(complete.class_weight, dataset.train.targets())
     check_augmentation(complete, dataset.shape)
     return complete, dataset
 
@@ -72,20 +83,27 @@ def check_augmentation(recipe: Recipe, shape: tuple[int | None, ...]) -> None:
         raise UserError("flip, shift, rotate and erase are for images; leave them out")
 
 
-def default_recipe(model: Recipe | keras.Model, shape: tuple[int, ...]) -> str:
-    """The name of the default recipe for a model on inputs of `shape`."""
-    if isinstance(model, Recipe):
-        net = registry.entry(model.model).architecture
-        convolves = not isinstance(net, architectures.Dense)
-        zero_bias = isinstance(net, architectures.ZLin) and net.zero_bias
-    else:
-        convolves = any(len(weight.shape) > 2 for weight in model.trainable_weights)
-        zero_bias = loading.find_layer(model, ZeroBiasReLU) is not None
-    if convolves:
-        return "default-convolutional"
-    if len(shape) == 1:
-        return "default-table"
-    return "default-zlin" if zero_bias else "default-dense"
+def _own(model: keras.Model) -> ModelSpec:
+    if not graph.has_graph(model):
+        raise UserError(
+            "train takes a functional or Sequential model with one Input and one output"
+        )
+    return ModelSpec(model, loss=loading.compiled_loss(model))
+
+
+def _default_for(model: keras.Model, shape: tuple[int, ...]) -> str:
+    """The default recipe of the zoo's model that a user's own is most like."""
+    convolves = any(len(weight.shape) > 2 for weight in model.trainable_weights)
+    name = "hwcc19" if convolves else "zlin" if graph.find_layer(model, ZeroBiasReLU) else "mlp"
+    return registry.entry(name).architecture.default_recipe(shape)
+
+
+def _recordable(path: Any) -> str:
+    """An absolute path that a recipe file can hold."""
+    absolute = os.path.abspath(str(path))
+    if absolute != absolute.encode(errors="replace").decode():
+        raise UserError(f"the path {absolute!a} is not UTF-8; rename it")
+    return absolute
 
 
 def _name(value: Any) -> str:
@@ -93,20 +111,17 @@ def _name(value: Any) -> str:
     return os.fspath(value) if isinstance(value, str | os.PathLike) else ""
 
 
-def _with_weights(asked: dict[str, Any]) -> tuple[keras.Model | None, dict[str, Any]]:
+def _with_weights(asked: dict[str, Any]) -> tuple[ModelSpec | None, dict[str, Any]]:
     """The trained model that a run starts from, and `asked` over that model's own arguments."""
     weights, model = _name(asked["weights"]), asked.get("model", "hwcc19")
     if weights in pretrained.available(model):  # Even if a folder of data has that name.
         weights = f"{model}:{weights}"
     elif Path(weights).exists():
-        asked = {**asked, "weights": os.path.abspath(weights)}
+        asked = {**asked, "weights": _recordable(weights)}
         if weights.endswith(".weights.h5"):
             return None, asked
     elif ":" not in weights and not weights.endswith((".keras", ".h5")):
-        loading.read(model, weights)  # Raises the error that lists what there is.
-    like = loading.load(weights)
-    about = loading.metadata(like)
-    inherited = {"architecture": loading.arguments(like)}
-    return like, recipe_files.merged(
-        inherited, {"model": about.model} if about.model else {}, asked
-    )
+        transfer.read(model, weights)  # Raises the error that lists what there is.
+    spec = ModelSpec(loading.load(weights))
+    name = {"model": spec.description.model} if spec.description.model else {}
+    return spec, recipe_files.merged({"architecture": spec.architecture}, name, asked)

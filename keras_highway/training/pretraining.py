@@ -1,6 +1,7 @@
 """Greedy pre-training of a dense network, one layer at a time (Lin et al., 2015)."""
 
 import dataclasses
+import hashlib
 import itertools
 import math
 from collections.abc import Iterator
@@ -11,15 +12,16 @@ import numpy as np
 from keras_highway._text import note
 from keras_highway.data.dataset import Indexed, Split
 from keras_highway.errors import UserError
+from keras_highway.inference import predictor
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.whitening import principal_axes
 from keras_highway.training import feed, loop
 from keras_highway.training.cache import StageCache
-from keras_highway.training.inference import Inference
 from keras_highway.training.objectives import Autoencoder
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.session import Session
+from keras_highway.zoo.graph import layers_before
 from keras_highway.zoo.precision import with_policy
 
 FEATURE_BYTES = 2**30
@@ -48,23 +50,17 @@ def encoders(model: keras.Model) -> list[Encoder]:
     return found
 
 
-def layers_before(model: keras.Model, layer: keras.layers.Layer) -> keras.Model:
-    """The part of `model` that computes `layer`'s input."""
-    inputs = model.inputs[0]
-    return keras.Model(inputs, keras.layers.Identity(dtype="float32")(layer.input))
-
-
 def features(lower: keras.Model, split: Split) -> Indexed:
     """`lower`'s outputs for all of `split`, or for a fixed sample that fits in `FEATURE_BYTES`."""
     width = lower.outputs[0].shape[-1]
     count = min(len(split), max(FEATURE_BYTES // (4 * width), 1))
     source = split if count == len(split) else sample(split, count, seed=0)
-    x, y = np.empty((count, width), "float32"), np.empty(count, "int32")
-    done = 0
-    for outputs, labels in Inference(lower).outputs(source):
-        x[done : done + len(labels)], y[done : done + len(labels)] = outputs, labels
+    x, done, targets = np.empty((count, width), "float32"), 0, []
+    for outputs, labels in predictor.outputs(lower, source):
+        x[done : done + len(labels)] = outputs
         done += len(labels)
-    return Indexed(x, y, np.arange(count))
+        targets.append(labels)
+    return Indexed(x, np.concatenate(targets), np.arange(count))
 
 
 def sample(split: Split, count: int, seed: int) -> Indexed:
@@ -74,14 +70,13 @@ def sample(split: Split, count: int, seed: int) -> Indexed:
 
 
 def pretrain_layers(session: Session, split: Split, cache: StageCache, key: object) -> None:
-    """Trains each hidden layer that is not frozen. `key` stands for the data and preprocessing."""
+    """Trains each hidden layer that is not frozen. `key` stands for the data."""
     for depth, encoder in enumerate(encoders(session.model)):
         layer = encoder[0]
         stage = f"pretrain:{layer.name}"
         recipe = _stage_recipe(session.recipe, layer, first=depth == 0)
-        kinds = [type(x).__name__ for x in layers_before(session.model, layer).layers + encoder]
-        kinds = [kind for kind in kinds if kind != "Dropout"]
-        key = (key, recipe, kinds, tuple(layer.kernel.shape), session.policy)
+        lower = layers_before(session.model, layer)
+        key = (key, recipe, _signature(lower, encoder), session.policy)
         if stage in session.state.finished or not layer.trainable:
             continue
         weights = [variable for x in encoder for variable in x.weights]
@@ -97,6 +92,14 @@ def pretrain_layers(session: Session, split: Split, cache: StageCache, key: obje
         session.finish(stage)
         if arrays is None:
             cache.put(key, [array for x in encoder for array in x.get_weights()])
+
+
+def _signature(lower: keras.Model, encoder: Encoder) -> tuple[object, ...]:
+    """All of a model that bears on one layer's pre-training: what feeds it, and its own form."""
+    passive = (keras.layers.Dropout, keras.layers.Identity, keras.layers.InputLayer)
+    configs = [x.get_config() for x in lower.layers + encoder if not isinstance(x, passive)]
+    weights = hashlib.sha256(b"".join(array.tobytes() for array in lower.get_weights()))
+    return configs, weights.hexdigest()
 
 
 def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer, first: bool) -> Recipe:
@@ -135,7 +138,7 @@ def _set_to_principal_axes(
 
 
 def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:
-    return (outputs for outputs, _ in Inference(layers_before(model, layer)).outputs(split))
+    return (outputs for outputs, _ in predictor.outputs(layers_before(model, layer), split))
 
 
 def _start(

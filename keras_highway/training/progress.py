@@ -1,16 +1,23 @@
 """Progress on stderr, with the time remaining."""
 
+import logging
 import sys
 import time
 from collections.abc import Mapping
 from typing import Any
+
+from keras_highway._text import logger
+from keras_highway.tasks import TASKS
+
+_SHOWN = ("loss", *dict.fromkeys(name for task in TASKS for name in task.metrics))
 
 
 class Progress:
     """One line an epoch, and a running one that is redrawn on a terminal and rare in a log."""
 
     def __init__(self, stage: str, epochs: int, steps: int, shown: bool) -> None:
-        self.stage, self.epochs, self.steps, self.shown = stage, epochs, steps, shown
+        self.stage, self.epochs, self.steps = stage, epochs, steps
+        self.shown = shown and logger.isEnabledFor(logging.INFO)
         self._terminal = sys.stderr.isatty()
         self._first: tuple[float, int] | None = None
         self._printed = time.monotonic()
@@ -28,7 +35,7 @@ class Progress:
             self._print(line, end="" if self._terminal else "\n")
 
     def epoch(self, row: Mapping[str, Any]) -> None:
-        keys = [key for key in ("loss", "accuracy", "val_loss", "val_accuracy") if key in row]
+        keys = [key for key in row if key.removeprefix("val_") in _SHOWN]
         figures = ", ".join(f"{key} {row[key]:.4f}" for key in keys)
         left = self._left if row["epoch"] < self.epochs else ""
         self._print(f"{self._where(row['epoch'])} {figures}, {row['seconds']:.1f} s{left}")

@@ -1,20 +1,37 @@
 """A recipe: everything that decides what a run produces."""
 
 import dataclasses
+import math
+import os
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from numbers import Real
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tomli_w
 
 from keras_highway import _settings
-from keras_highway._settings import Count, Limit, NonNegative, Positive, Rate, Whole
+from keras_highway._settings import Count, Limit, NonNegative, Parser, Positive, Rate, Whole
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError, unknown
 from keras_highway.zoo import registry
 
+if TYPE_CHECKING:
+    from keras_highway.tasks import Task
+
 FORMAT = 1
 Optimizer = Literal["adamw", "muon", "sgd"]
 _TABLE = {"fixed": True}
+_TABLES = ("architecture", "source")
+
+
+def _class_weight(key: str, value: Any) -> str | dict[str, float]:
+    if value is None or (isinstance(value, str) and value in ("", "balanced")):
+        return value or ""
+    if isinstance(value, Mapping) and all(
+        isinstance(weight, Real) and 0 <= float(weight) < math.inf for weight in value.values()
+    ):
+        return {str(name): float(weight) for name, weight in value.items()}
+    raise UserError(f"{key} must be balanced, or a table such as {{yes = 5}}, not {value!r}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +57,9 @@ class Recipe:
     nesterov: bool = False
     weight_decay: NonNegative = 0.0
     label_smoothing: Rate = 0.0
+    class_weight: Annotated[Any, Parser(_class_weight)] = ""
     patience: Whole = 0
+    metric: str = ""
 
     flip: bool = False
     shift: Whole = 0
@@ -106,6 +125,13 @@ class Recipe:
     def augments(self) -> bool:
         return bool(self.flip or self.shift or self.rotate or self.erase)
 
+    def chosen_metric(self, task: "Task") -> str | None:
+        """What early stopping and `tune` go by, unless each goes by its own default."""
+        if self.metric and self.metric not in task.metrics:
+            raise unknown(f"{task.name} metric", self.metric, task.metrics)
+        # The loss and the accuracy of validation would undo what the weights are for.
+        return self.metric or ("balanced_accuracy" if self.class_weight else None)
+
     def to_toml(self) -> str:
         values = dataclasses.asdict(self)
         values["architecture"] = {
@@ -115,20 +141,30 @@ class Recipe:
         return tomli_w.dumps({"format": FORMAT, **values})
 
     def differences(self, other: "Recipe") -> list[str]:
-        """Each key whose value differs, as "key is MINE, not OTHER'S"."""
+        """Each key whose value differs, as "key is MINE, not OTHER'S".
+
+        Data is known by its fingerprint, not its path; and a file that is gone may have moved.
+        """
         mine, theirs = flatten(dataclasses.asdict(self)), flatten(dataclasses.asdict(other))
         return [
             f"{key} is {mine.get(key, 'unset')!r}, not {theirs.get(key, 'unset')!r}"
             for key in {**mine, **theirs}
             if mine.get(key) != theirs.get(key)
+            and key not in ("data", "test_data")
+            and not _moved(mine.get(key), theirs.get(key))
         ]
+
+
+def _moved(old: Any, new: Any) -> bool:
+    paths = all(isinstance(path, str) and os.path.isabs(path) for path in (old, new))
+    return paths and not os.path.exists(old) and os.path.basename(old) == os.path.basename(new)
 
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
     """`settings` with dotted keys in place of nested tables."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        if isinstance(value, Mapping):
+        if key in _TABLES and isinstance(value, Mapping):
             flat |= {f"{key}.{inner}": item for inner, item in value.items()}
         else:
             flat[key] = value

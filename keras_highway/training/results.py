@@ -7,24 +7,30 @@ from typing import Any
 
 import keras
 
+from keras_highway._text import warn
 from keras_highway._version import __version__
 from keras_highway.data.dataset import Dataset
-from keras_highway.training import hardware
+from keras_highway.inference import hardware
+from keras_highway.inference.predictor import Predictor
+from keras_highway.training import building
 from keras_highway.training.fit import STAGE
-from keras_highway.training.inference import Inference
 from keras_highway.training.session import Session
 
 
 def collect(session: Session, data: Dataset) -> dict[str, Any]:
     """Scores the finished float32 model. Training makes no other use of the test split."""
     recipe = session.recipe
-    figures: dict[str, Any] = {"model": session.model.name}
-    inference = Inference(session.model)
+    figures: dict[str, Any] = {"model": session.model.name, "task": data.task.name}
+    predictor = Predictor(building.labelled(session, data))
     splits = {"train": data.train, "validation": data.validation, "test": data.test}
+    warnings = []
     for name in ("test", "validation"):
         if split := splits[name]:
-            loss, accuracy = inference.score(split, session.cluster)
-            figures |= {f"{name}_accuracy": accuracy, f"{name}_loss": loss}
+            found = session.figures(predictor, split)
+            figures |= {f"{name}_{key}": found[key] for key in data.task.metrics if key in found}
+            warnings.append(data.task.warning(found))
+    if warnings and warnings[-1] and session.cluster.is_chief:
+        warn(warnings[-1])
     return figures | {
         "seed": recipe.seed,
         "split": {name: len(split or ()) for name, split in splits.items()},

@@ -17,16 +17,7 @@ from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.recipe import Recipe
 
 Rows = Sequence[Mapping[str, Any]]
-_COLUMNS = (
-    "stage",
-    "epoch",
-    "loss",
-    "accuracy",
-    "val_loss",
-    "val_accuracy",
-    "learning_rate",
-    "seconds",
-)
+_FIRST = ("stage", "epoch", "loss", "accuracy", "val_loss", "val_accuracy", "learning_rate")
 _OUTPUTS = ("model.keras", "history.csv", "curves.png", "checkpoint.npz", "logs")
 
 
@@ -65,8 +56,7 @@ class RunFolder:
 
     def begin(self, recipe: Recipe) -> None:
         """Called once the model is built, so that a mistake in a command leaves no run behind."""
-        if not (self.path / "recipe.toml").exists():
-            _files.write_text(self.path / "recipe.toml", recipe.to_toml())
+        _files.write_text(self.path / "recipe.toml", recipe.to_toml())
 
     def save(self, checkpoint: Checkpoint) -> None:
         with _files.replacing(self.checkpoint) as temporary, temporary.open("wb") as file:
@@ -85,7 +75,11 @@ class RunFolder:
         _files.write_text(self.path / "metrics.json", json.dumps(metrics, indent=2) + "\n")
 
     def _write_history(self, history: Rows) -> None:
-        columns = list(dict.fromkeys([*_COLUMNS, *(key for row in history for key in row)]))
+        keys = dict.fromkeys(key for row in history for key in row)
+        # Only a task that has figures of its own goes without the columns for accuracy.
+        own = any(row["stage"] == "fit" and "accuracy" not in row for row in history)
+        first = [key for key in _FIRST if key in keys or not own]
+        columns = list(dict.fromkeys([*first, "seconds", *keys]))
         rows = [columns, *([row.get(column, "") for column in columns] for row in history)]
         _files.write_text(self.path / "history.csv", "".join(map(csv_line, rows)))
 

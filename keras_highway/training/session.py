@@ -6,8 +6,11 @@ from collections.abc import Callable
 import keras
 import numpy as np
 
+from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
-from keras_highway.training import hardware
+from keras_highway.inference import hardware
+from keras_highway.inference.predictor import NotFinite, Predictor
+from keras_highway.tasks.task import Figures
 from keras_highway.training.checkpoint import Checkpoint, Position
 from keras_highway.training.cluster import Cluster
 from keras_highway.training.recipe import Recipe
@@ -68,6 +71,14 @@ class Session:
         self._require_finite(state.model)
         if self.folder:
             self._save(list)
+
+    def figures(self, predictor: Predictor, split: Split) -> Figures:
+        """The task's figures. Every worker must call this."""
+        cluster = self.cluster
+        try:
+            return predictor.figures(split, cluster.worker, cluster.workers, cluster.total)
+        except NotFinite:
+            raise self.diverged() from None
 
     def diverged(self) -> Diverged:
         kept = f" the last good checkpoint is kept in {self.folder.path};" if self.folder else ""

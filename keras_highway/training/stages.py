@@ -8,11 +8,13 @@ from typing import Any
 
 import keras
 
+from keras_highway import tasks
 from keras_highway._text import note
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
+from keras_highway.inference import hardware
 from keras_highway.layers import PCAWhitening
-from keras_highway.training import building, hardware, results
+from keras_highway.training import building, results, scaling
 from keras_highway.training.cache import StageCache
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
@@ -22,7 +24,7 @@ from keras_highway.training.pretraining import encoders, pretrain_layers
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.run_folder import RunFolder
 from keras_highway.training.session import Session
-from keras_highway.zoo import loading
+from keras_highway.zoo import graph, heads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,15 +61,21 @@ def run(
         state = _resume(stack, folder, recipe, data, cluster)
         session = Session(recipe, state, cluster, folder)
         if model is not None:
-            session.model = building.checked(model, data)
+            with building.seeded(recipe.seed):
+                session.model = building.checked(model, data, add_head=_drops_head(recipe))
+            if folder:
+                _check_saves(model)
         if state.finished:
             _restore(session, data, built=model is not None)
+            if folder:
+                folder.begin(recipe)
         else:
             if model is None:
                 session.model = building.initial_model(recipe, data, cache, key)
             else:
                 building.adapt(session.model, data.train)
-            whitening = loading.find_layer(session.model, PCAWhitening)
+            scaling.start_in_range(session.model, data.task, data.train)
+            whitening = graph.find_layer(session.model, PCAWhitening)
             state.components = whitening.components if whitening else None
             if recipe.pretrain_epochs:  # These can refuse the model, so they come before `begin`.
                 encoders(session.model)
@@ -85,13 +93,12 @@ def run(
             )
 
         if recipe.pretrain_epochs:
-            whitened = [recipe.architecture.get(name) for name in ("whiten", "variance")]
-            pretrain_layers(session, data.train, cache, (key, whitened))
+            pretrain_layers(session, data.train, cache, key)
             fit_head(session, data)
         fit(session, data, callbacks)
 
-        trained = _labelled(session, data)
         figures = results.collect(session, data)
+        trained = _finished(session, data)
         if folder:
             folder.finish(trained, state.history, figures)
     return Run(trained, figures, state.history)
@@ -135,14 +142,27 @@ def _restore(session: Session, data: Dataset, built: bool) -> None:
     session.model.set_weights(state.model)
 
 
-def _labelled(session: Session, data: Dataset) -> keras.Model:
-    recipe, components = session.recipe, session.state.components
-    architecture = {**recipe.architecture, **({"components": components} if components else {})}
-    return loading.labelled(
-        session.model,
-        data.class_names,
-        recipe.model or None,
-        architecture if recipe.model else {},
-        recipe.options.crop,
-        recipe.source if data.columns else {},
-    )
+def _drops_head(recipe: Recipe) -> bool:
+    return bool(recipe.options.task) and not tasks.named(recipe.options.task or "").has_head
+
+
+def _check_saves(model: keras.Model) -> None:
+    try:
+        model.get_config()
+    except NotImplementedError as error:
+        cause = " ".join(str(error).split()).partition(". ")[0]
+        raise UserError(
+            f"Keras cannot save this model ({cause}); give the layer a get_config"
+        ) from None
+
+
+def _finished(session: Session, data: Dataset) -> keras.Model:
+    """The model that the user gets: it gives the task's answers, and carries its description."""
+    description = building.description(session, data)
+    if _drops_head(session.recipe):
+        task = {"name": session.recipe.options.task}
+        description = dataclasses.replace(description, class_names=(), task=task)
+        return heads.described(heads.without_head(session.model), description)
+    spec = building.labelled(session, data)
+    wanted = "sigmoid" if spec.units == 1 and data.task.activation else data.task.activation
+    return heads.described(session.model, description, None if spec.activation else wanted)

@@ -7,10 +7,10 @@ from typing import Any
 
 import keras
 
-from keras_highway.data import shapes
 from keras_highway.errors import UserError
 from keras_highway.training import building, cluster, recipe_files, stages, unlabelled
 from keras_highway.training.cache import StageCache
+from keras_highway.training.callbacks import RATE_SETTERS
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.plan import check_augmentation, plan
 from keras_highway.training.pretraining import pretrain_layers
@@ -18,8 +18,7 @@ from keras_highway.training.recipe import Recipe
 from keras_highway.training.run_folder import refuse_finished
 from keras_highway.training.session import Session
 from keras_highway.training.stages import Run
-
-_RATE_CALLBACKS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+from keras_highway.zoo.spec import ModelSpec
 
 
 def train(
@@ -41,17 +40,17 @@ def train(
         out: The run folder. With None, nothing is written.
         recipe: A shipped recipe's name, or a TOML file.
         test_data: A source to report on, in place of `data`'s own test split.
-        callbacks: Keras callbacks, which are called at the start, at the end, and after each
-            supervised epoch.
-        **settings: Recipe keys, the model's arguments and the source's options.
+        callbacks: Keras callbacks, which the supervised stage calls as `fit` would.
+        **settings: `task`, recipe keys, the model's arguments and the source's options.
 
     Returns:
         A run with `.model`, which takes raw input, `.metrics` and `.history`.
 
     >>> run = keras_highway.train("hwcc19", "photos/", "run", epochs=20, flip=True, n=0.3)
     """
-    if any(isinstance(callback, _RATE_CALLBACKS) for callback in callbacks):
-        raise UserError("a callback cannot change the learning rate; set the recipe's schedule")
+    callbacks = keras.tree.flatten(callbacks or ())
+    sets_rate = any(isinstance(callback, RATE_SETTERS) for callback in callbacks)
+    preferred = {"schedule": "constant", "warmup": 0.0} if sets_rate else {}
     replicas = cluster.detect()
     folder = None if out is None else Path(out)
     if folder and replicas.workers == 1:  # Spares the wait for the data.
@@ -59,7 +58,7 @@ def train(
     if folder and isinstance(data, str | os.PathLike) and data != "sample":  # noqa: SIM102
         if folder.resolve().is_relative_to(Path(data).resolve()):
             raise UserError(f"a run in {folder} would be read as {data}; choose another --out")
-    complete, dataset = plan(model, data, recipe, test_data, settings)
+    complete, dataset = plan(model, data, recipe, test_data, settings, preferred)
     own = model if isinstance(model, keras.Model) else None
     return stages.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)
 
@@ -95,8 +94,9 @@ def pretrain(
     )
     # The model is already built, so a recipe's arguments for it are checked and no more.
     complete = Recipe().updated({"model": "zlin", **stored}).updated(settings)
-    check_augmentation(complete, shapes.example_shape(model))
-    split = unlabelled.load(model, data, complete.options)
+    spec = ModelSpec(model)
+    check_augmentation(complete, spec.shape)
+    split = unlabelled.load(spec, data, complete.options)
     building.adapt(model, split)
     session = Session(complete, Checkpoint(""), cluster.detect(), None)
     session.model = model

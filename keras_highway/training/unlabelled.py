@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from keras import ops
 
@@ -14,37 +13,37 @@ from keras_highway.data.dataset import Dataset, Indexed, Split
 from keras_highway.data.images import folders
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
-from keras_highway.zoo import loading
+from keras_highway.zoo.spec import ModelSpec
 
 
-def load(model: keras.Model, data: Any, options: SourceOptions) -> Split:
+def load(spec: ModelSpec, data: Any, options: SourceOptions) -> Split:
     """The training examples of `data` in the model's shape. Their labels mean nothing."""
     path = Path(data) if isinstance(data, str | os.PathLike) else None
-    if sources.is_table(data) and (columns := loading.columns(model)):
+    if sources.is_table(data) and (columns := spec.columns):
         from keras_highway.data.tables import reading
 
         return _split(reading.read_rows(data, options, columns))
     if path and path.is_dir() and not any(entry.is_dir() for entry in path.iterdir()):  # noqa: SIM102
         if paths := folders.image_files(str(path), []):
-            form = shapes.for_model(model, folders.usual_shape(paths), options)
+            form = shapes.for_model(spec, folders.usual_shape(paths), options)
             return _split(folders.Files(paths, form))
     if path and path.suffix == ".npz" and path.is_file() and arrays.npz_keys(path).keys() == {"x"}:
-        return _from_batches(model, [arrays.npz_array(path, "x")], options)
+        return _from_batches(spec, [arrays.npz_array(path, "x")], options)
     if path or isinstance(data, tuple | Dataset) or sources.is_table(data):
-        return sources.load(data, options=options, like=model).train
-    return _from_batches(model, [data] if hasattr(data, "shape") else data, options)
+        return sources.load(data, options=options, spec=spec).train
+    return _from_batches(spec, [data] if hasattr(data, "shape") else data, options)
 
 
-def _from_batches(model: keras.Model, batches: Iterable[Any], options: SourceOptions) -> Split:
-    rank = len(shapes.example_shape(model))
+def _from_batches(spec: ModelSpec, batches: Iterable[Any], options: SourceOptions) -> Split:
+    rank = len(spec.shape)
 
     def prepared(batch: Any) -> np.ndarray:
         x = batch[0] if isinstance(batch, tuple) else batch
         x = np.asarray(ops.convert_to_numpy(x) if ops.is_tensor(x) else x)
         if x.dtype.kind == "f" and not np.isfinite(x).all():
             raise UserError("the examples hold NaN or infinity; replace or remove those values")
-        x = arrays.examples(x[None] if x.shape == shapes.example_shape(model) and rank else x, "x")
-        return arrays.in_form(x, shapes.for_model(model, x.shape[1:], options), "x")
+        x = arrays.examples(x[None] if x.shape == spec.shape and rank else x, "x")
+        return arrays.in_form(x, shapes.for_model(spec, x.shape[1:], options), "x")
 
     return _split(storage.collect(map(prepared, batches)))
 

@@ -8,7 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
+from keras_highway import _text
 from keras_highway.analysis.plots import BLUE, INK, ORANGE, panels, plain, title
+from keras_highway.tasks.task import direction
 from keras_highway.tuning.space import Choice, Range
 from keras_highway.tuning.study import Study
 from keras_highway.tuning.trial import Trial
@@ -17,11 +19,14 @@ _COSTS = {"parameters": "parameters", "multiply_adds": "multiply-adds", "latency
 _RED = "#b3261e"
 
 
-def front(points: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Of (cost, score) pairs, those that score more than every cheaper one, cheapest first."""
+def front(points: Sequence[tuple[float, float]], sign: int = 1) -> list[tuple[float, float]]:
+    """Of (cost, score) pairs, those that score better than every cheaper one, cheapest first.
+
+    `sign` is -1 where a lower score is better.
+    """
     kept: list[tuple[float, float]] = []
-    for cost, score in sorted(points, key=lambda point: (point[0], -point[1])):
-        if not kept or score > kept[-1][1]:
+    for cost, score in sorted(points, key=lambda point: (point[0], -sign * point[1])):
+        if not kept or sign * score > sign * kept[-1][1]:
             kept.append((cost, score))
     return kept
 
@@ -34,16 +39,17 @@ def overview(study: Study, trials: Sequence[Trial], best: Trial) -> Figure:
         if ax is not axes[0]:
             ax.sharey(axes[0])
         if key in _COSTS:
-            _cost(ax, key, rows, winner)
+            _cost(ax, key, rows, winner, direction(study.metric))
         else:  # Hyperband adds the epochs, which are not in the space.
             tried = Choice(tuple(sorted({row[key] for row in rows}))) if key == "epochs" else None
             _setting(ax, key, study.space.get(key, tried), rows, winner)
     axes[0].margins(y=0.1)
-    axes[0].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.supylabel("validation accuracy", fontsize=10, color=INK)
+    if study.metric.endswith("accuracy"):
+        axes[0].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.supylabel(f"validation {study.metric}", fontsize=10, color=INK)
     figure.suptitle(
         f"{study.recipe.model}: {len(trials)} trials; the best, trial {best.trial}, scores "
-        f"{best.score:.2%}",
+        f"{_text.score(study.metric, best.score)}",
         color=INK,
     )
     legend = {
@@ -84,11 +90,14 @@ def _setting(
         ax.plot(lost, [0] * len(lost), "x", color=_RED, label="failed or skipped", **edge)
 
 
-def _cost(ax: Axes, key: str, rows: list[Any], winner: Any) -> None:
+def _cost(ax: Axes, key: str, rows: list[Any], winner: Any, sign: int) -> None:
     title(ax, f"Cost: {_COSTS[key]}")
     points = [(row[key], row["score"]) for row in rows if row["status"] == "completed"]
     ax.step(
-        *zip(*front(points), strict=True), where="post", color=ORANGE, label="best for the cost"
+        *zip(*front(points, sign), strict=True),
+        where="post",
+        color=ORANGE,
+        label="best for the cost",
     )
     _scores(ax, key, rows, winner)
     if (ratio := max(points)[0] / min(points)[0]) > 10:

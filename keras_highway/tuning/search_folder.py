@@ -11,6 +11,7 @@ from pathlib import Path
 from keras_highway import _files
 from keras_highway._text import csv_line
 from keras_highway.errors import UserError
+from keras_highway.tasks.task import direction
 from keras_highway.tuning import plot
 from keras_highway.tuning.study import Study
 from keras_highway.tuning.trial import Trial
@@ -19,10 +20,14 @@ SECONDS_BETWEEN_PLOTS = 60.0
 _OUTPUTS = ("trials.csv", "best.toml", "best.keras", "search.png", "trials", "oracle.json")
 
 
-def winner(trials: list[Trial]) -> Trial | None:
+def winner(trials: list[Trial], metric: str) -> Trial | None:
     """The best score; among equals the lowest validation loss, and then the earliest trial."""
     completed = (trial for trial in trials if trial.status == "completed")
-    return min(completed, key=lambda t: (-(t.score or 0), t.val_loss, t.trial), default=None)
+    return min(
+        completed,
+        key=lambda t: (-direction(metric) * (t.score or 0), t.val_loss, t.trial),
+        default=None,
+    )
 
 
 class SearchFolder:
@@ -89,7 +94,7 @@ class SearchFolder:
         rows = [trial.row() for trial in trials]
         lines = [list(rows[0]), *([row[key] for key in rows[0]] for row in rows)]
         _files.write_text(self.path / "trials.csv", "".join(map(csv_line, lines)))
-        best = winner(trials)
+        best = winner(trials, study.metric)
         if best and best != self._published:
             for source, name in (("model.keras", "best.keras"), ("recipe.toml", "best.toml")):
                 with _files.replacing(self.path / name) as temporary:

@@ -24,6 +24,8 @@ class Search:
     """The winner's row. Empty only on a worker that ends before any trial has completed."""
     settings: dict[str, Any]
     """The winner's values of the settings that were searched."""
+    metric: str = "accuracy"
+    """What the scores are."""
 
 
 def search(
@@ -85,7 +87,7 @@ def search(
             folder.publish(study, final=True)
 
     trials = folder.trials()
-    best = winner(trials)
+    best = winner(trials, study.metric)
     if not best and role != "worker":
         raise UserError(
             f"no trial completed (trial 0: {trials[0].message}); see {folder.path / 'trials.csv'}, "
@@ -96,4 +98,4 @@ def search(
         if longest < study.recipe.epochs:
             note(f"hyperband stopped at {longest} epochs; it needs more trials or a larger space")
     rows = [trial.row() for trial in trials]
-    return Search(rows, best.row(), best.settings) if best else Search(rows, {}, {})
+    return Search(rows, best.row() if best else {}, best.settings if best else {}, study.metric)

@@ -15,12 +15,12 @@ from keras_highway._text import note
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import architectures, registry
+from keras_highway.zoo import registry
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 GRID_POINTS = 4
-_SHARED = ("model", "data", "test_data", "weights", *_settings.names(SourceOptions))
-"""Settings that decide how the data is read, which happens once."""
+_SHARED = ("model", "data", "test_data", "weights", "metric", *_settings.names(SourceOptions))
+"""Settings that decide how the data is read, which happens once, or how trials are scored."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,19 +88,7 @@ def varies(entry: Any) -> bool:
 
 def default(recipe: Recipe) -> dict[str, Any]:
     """The entries of a model's default space, which lies around the recipe's own values."""
-    net = registry.entry(recipe.model).configured(recipe.architecture)
-    entries: dict[str, Any] = {}
-    # Widths are lists, so that trials meet the same one again and can share pre-trained layers.
-    if isinstance(net, architectures.ZLin):
-        entries["bottleneck"] = _multiples(net.bottleneck, 0.25, 0.5, 1, 2)
-    if isinstance(net, architectures.Dense):
-        entries["units"] = _multiples(net.units, 0.25, 0.5, 1)
-    if isinstance(net, architectures.Gates) and getattr(net, "block", "") in ("hwcc", "hwgc"):
-        entries["n"] = {"min": 0.05, "max": 1.0, "log": True}
-    if isinstance(net, architectures.Highway):
-        blocks = (step for step in net.layout if isinstance(step, architectures.Gated))
-        if filters := max(block.compression or 0 for block in blocks):
-            entries["compression"] = _multiples(filters * net.width, 0.25, 0.5, 1, 2)
+    entries = registry.entry(recipe.model).configured(recipe.architecture).search_space()
     low, high = (float(f"{recipe.learning_rate * factor:.2g}") for factor in (0.2, 5))
     return entries | {"learning_rate": {"min": low, "max": high, "log": True}}
 
@@ -113,10 +101,6 @@ def parse(entries: Mapping[str, Any], recipe: Recipe) -> Space:
         key: (_range if isinstance(entry, Mapping) else _choice)(key, entry, recipe)
         for key, entry in entries.items()
     }
-
-
-def _multiples(width: float, *factors: float) -> list[int]:
-    return [max(round(width * factor), 1) for factor in factors]
 
 
 def _checked(key: str, value: Any, recipe: Recipe) -> Any:

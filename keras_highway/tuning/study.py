@@ -41,6 +41,8 @@ class Study:
     options: Options
     fingerprint: str
     """Of the data."""
+    metric: str = "accuracy"
+    """The validation figure that scores a trial."""
 
     @property
     def trials(self) -> int | None:
@@ -72,7 +74,8 @@ class Study:
             for key, entry in values["space"].items()
         }
         recipe = Recipe().updated(values["recipe"])
-        return cls(recipe, space, Options(**values["options"]), values["fingerprint"])
+        metric = values.get("metric", cls.metric)
+        return cls(recipe, space, Options(**values["options"]), values["fingerprint"], metric)
 
     def differences(self, new: "Study") -> list[str]:
         """Why `new` cannot go on from this study. It may ask for another number of trials."""
@@ -121,8 +124,9 @@ def prepare(
         parsed = {key: d.grid() if isinstance(d, Range) else d for key, d in parsed.items()}
     if options.oracle == "hyperband" and ("epochs" in parsed or not complete.epochs):
         raise UserError("hyperband chooses each trial's epochs; give it one limit with --epochs")
+    metric = complete.chosen_metric(dataset.task) or dataset.task.metrics[0]
     # No trial can be scored on a test split that it never gets.
-    return Study(complete, parsed, options, dataset.fingerprint), without_test(dataset)
+    return Study(complete, parsed, options, dataset.fingerprint, metric), without_test(dataset)
 
 
 def without_test(data: Dataset) -> Dataset:

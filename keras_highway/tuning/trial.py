@@ -83,9 +83,13 @@ def _outcome(
         model, metrics = result.model, result.metrics
     if not math.isfinite(metrics["validation_loss"]):
         raise Diverged
+    if (score := metrics.get(f"validation_{study.metric}")) is None:
+        raise UserError(
+            f"the validation examples leave {study.metric} undefined; set another metric"
+        )
     return {
         "status": "completed",
-        "score": metrics["validation_accuracy"],
+        "score": score,
         "val_loss": metrics["validation_loss"],
         "seconds": metrics["seconds"],
         **(costs or _costs(model)),

@@ -11,6 +11,7 @@ from keras_tuner.engine.base_tuner import BaseTuner
 from keras_highway._text import note
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
+from keras_highway.tasks.task import direction
 from keras_highway.training.cache import StageCache
 from keras_highway.tuning import oracles, trial
 from keras_highway.tuning.search_folder import SearchFolder
@@ -73,7 +74,9 @@ class _Tuner(BaseTuner):
             raise keras_tuner.errors.FatalError from error
         # Told of a failure, the Bayesian oracle proposes the same point again, and Hyperband
         # leaves its bracket unfinished. A score of 0 moves both along.
-        return {"score": result.score or 0.0}
+        if result.score is None or direction(self.study.metric) > 0:
+            return {"score": max(result.score or 0.0, 0.0)}
+        return {"score": 1 / (result.score + 1e-12)}  # The oracles look for the most.
 
     def _train(self, number: int, hp: keras_tuner.HyperParameters) -> trial.Trial:
         assert self.data

@@ -32,26 +32,5 @@ zlin_higgs = _factory("zlin_higgs", _a.ZLIN_HIGGS, _a.HIGGS)
 relu_lin = _factory("relu_lin", _a.ZLin(zero_bias=False, normalize=False))
 mlp = _factory("mlp", _a.MLP())
 
-__all__ = [
-    "create_model",
-    "densenet40",
-    "highway19",
-    "highway34",
-    "highway50",
-    "hwcc19",
-    "hwcc32",
-    "hwcc34",
-    "hwcc50",
-    "hwgc19",
-    "hwgc32",
-    "hwgc34",
-    "hwgc50",
-    "list_models",
-    "mlp",
-    "relu_lin",
-    "resnet110",
-    "resnet164",
-    "zlin",
-    "zlin_deep",
-    "zlin_higgs",
-]
+__all__ = ["create_model", "list_models"]
+__all__ += list_models()

@@ -1,10 +1,12 @@
 """Every architecture, as data. Nothing here imports Keras."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from keras_highway._settings import Count, Limit, Positive, Rate
+from keras_highway.zoo.family import FIXED, Columns, Family, Whitening, multiples
 
 
 class Conv(NamedTuple):
@@ -91,8 +93,30 @@ ORIGINAL_19: Layout = (
 
 Block = Literal["hwcc", "hwgc", "highway", "residual", "none"]
 Share = Annotated[float, Limit(lambda v: 0 < v <= 1, "above 0 and at most 1")]
-FIXED = {"fixed": True}
-"""Marks a field that defines a model, where the others are keyword arguments of its factory."""
+
+
+def convolutions(layout: Layout) -> Iterator[Conv]:
+    for step in layout:
+        if isinstance(step, Gated):
+            yield from step.transform
+        elif isinstance(step, Conv):
+            yield step
+
+
+def gate_space(block: Block) -> dict[str, Any]:
+    return {"n": {"min": 0.05, "max": 1.0, "log": True}} if block in ("hwcc", "hwgc") else {}
+
+
+class Convolutional(Family):
+    """What the networks of convolutions share."""
+
+    width: float
+
+    def default_recipe(self, shape: tuple[int, ...]) -> str:
+        return "default-convolutional"
+
+    def fewest_weights(self) -> float:
+        return 1e6 * self.width**2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,7 +130,7 @@ class Gates:
 
 
 @dataclass(frozen=True)
-class Highway(Gates):
+class Highway(Gates, Convolutional):
     """A convolutional network with gated blocks.
 
     n, m, max_norm: As in `HighwayGate`. The original block has no powers and no bound.
@@ -125,9 +149,24 @@ class Highway(Gates):
     dropout: Rate = 0.0
     batch_norm: bool = True
 
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import convolutional
+
+        return convolutional.highway(x, self, model)
+
+    def fewest_weights(self) -> float:
+        own = sum((self.width * c.filters * c.size) ** 2 for c in convolutions(self.layout)) / 2
+        return own + 1000 * self.width * (self.compression or 0)
+
+    def search_space(self) -> dict[str, Any]:
+        space = gate_space(self.block)
+        if filters := max(getattr(step, "compression", 0) or 0 for step in self.layout):
+            space["compression"] = multiples(filters * self.width, 0.25, 0.5, 1, 2)
+        return space
+
 
 @dataclass(frozen=True)
-class ResNet:
+class ResNet(Convolutional):
     """A residual network for small images (He et al., 2016), with three stages of 18 blocks.
 
     width: Multiplies every layer's filters.
@@ -140,9 +179,14 @@ class ResNet:
     width: Positive = 1.0
     dropout: Rate = 0.0
 
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import convolutional
+
+        return convolutional.resnet(x, self, model)
+
 
 @dataclass(frozen=True)
-class DenseNet:
+class DenseNet(Convolutional):
     """A densely connected network (Huang et al., 2017): three stages of 12 layers, growth 12.
 
     width: Multiplies every layer's filters.
@@ -155,9 +199,14 @@ class DenseNet:
     width: Positive = 1.0
     dropout: Rate = 0.0
 
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import convolutional
+
+        return convolutional.densenet(x, self, model)
+
 
 @dataclass(frozen=True, kw_only=True)
-class Dense:
+class Dense(Family):
     """The arguments that every dense model has."""
 
     units: Count = 4000
@@ -165,6 +214,15 @@ class Dense:
     whiten: bool = True
     variance: Share = 0.99
     components: Count | None = None
+
+    def default_recipe(self, shape: tuple[int, ...]) -> str:
+        return "default-table" if len(shape) == 1 else "default-dense"
+
+    def search_space(self) -> dict[str, Any]:
+        return {"units": multiples(self.units, 0.25, 0.5, 1)}
+
+    def whitening(self) -> Whitening | None:
+        return Whitening(self.variance, self.components) if self.whiten else None
 
 
 @dataclass(frozen=True)
@@ -184,6 +242,21 @@ class ZLin(Dense):
     zero_bias: bool = dataclasses.field(default=True, metadata=FIXED)
     ends_wide: bool = dataclasses.field(default=True, metadata=FIXED)
     bottleneck_bias: bool = dataclasses.field(default=False, metadata=FIXED)
+
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import dense
+
+        return dense.zlin(dense.prepared(x, self, columns), self)
+
+    def default_recipe(self, shape: tuple[int, ...]) -> str:
+        pretrains = self.zero_bias and len(shape) > 1
+        return "default-zlin" if pretrains else super().default_recipe(shape)
+
+    def fewest_weights(self) -> float:
+        return self.units * (4 + self.bottleneck * max(2 * self.pairs - 1, 0))
+
+    def search_space(self) -> dict[str, Any]:
+        return {"bottleneck": multiples(self.bottleneck, 0.25, 0.5, 1, 2), **super().search_space()}
 
 
 # 27-800-100-800-100-2. With normalisation, or with no bias at all, the network could not tell a row
@@ -209,17 +282,25 @@ class MLP(Dense, Gates):
     activation: Literal["relu", "prelu", "maxout", "batch_norm"] = "relu"
     block: Block = "none"
 
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import dense
 
-Architecture = Highway | ResNet | DenseNet | ZLin | MLP
+        return dense.mlp(dense.prepared(x, self, columns), self)
+
+    def fewest_weights(self) -> float:
+        return self.units * (4 + self.units * (self.depth - 1))
+
+    def search_space(self) -> dict[str, Any]:
+        return super().search_space() | gate_space(self.block)
 
 
-class Task(NamedTuple):
+class Sizes(NamedTuple):
     """The input shape (channels last) and the classes that a model has unless told otherwise."""
 
     shape: tuple[int, ...]
     classes: int
 
 
-CIFAR = Task((32, 32, 3), 10)
-IMAGENET = Task((224, 224, 3), 1000)
-HIGGS = Task((28,), 2)
+CIFAR = Sizes((32, 32, 3), 10)
+IMAGENET = Sizes((224, 224, 3), 1000)
+HIGGS = Sizes((28,), 2)

@@ -1,4 +1,4 @@
-"""Puts a model together: input, preprocessing, body, classifier, weights."""
+"""Puts a model together: input, preprocessing, body, head, weights."""
 
 import dataclasses
 import os
@@ -7,12 +7,15 @@ from typing import Any
 
 import keras
 
+from keras_highway import tasks
 from keras_highway.errors import UserError, unknown
+from keras_highway.layers import metadata
 from keras_highway.layers._common import Shape, Tensor, positive_int
-from keras_highway.layers.table import Column, TableEncoder
-from keras_highway.zoo import architectures, convolutional, dense, loading, registry
+from keras_highway.layers.metadata import Description
+from keras_highway.layers.table import Column
+from keras_highway.zoo import dense, graph, registry, transfer
+from keras_highway.zoo.transfer import HEAD, TrainedWeights
 
-CLASSIFIER = "predictions"
 _POOLS = {"avg": keras.layers.GlobalAveragePooling2D, "max": keras.layers.GlobalMaxPooling2D}
 
 
@@ -27,6 +30,7 @@ class Interface:
     classes: int | None = None
     classifier_activation: Any = "softmax"
     columns: tuple[Column, ...] | None = None
+    description: Description = dataclasses.field(default_factory=Description)
 
 
 def assemble(
@@ -37,70 +41,91 @@ def assemble(
     name: str | None = None,
 ) -> keras.Model:
     """Builds the zoo's `model`, with `weights` if given."""
-    if weights is None:
-        return build(model, arguments, interface, name)
-    if os.fspath(weights).endswith(".weights.h5"):
+    if weights is None or os.fspath(weights).endswith(".weights.h5"):
         network = build(model, arguments, interface, name)
-        loading.load_weights_file(network, weights)
+        if weights is not None:
+            transfer.load_weights_file(network, weights)
         return network
 
-    trained = loading.read(model, weights)
-    arguments = {**trained.architecture, **arguments}
+    trained = transfer.read(model, weights)
+    arguments = {**trained.description.architecture, **arguments}
     given_shape = interface.input_shape is not None or interface.input_tensor is not None
+    task = tasks.restored(trained.description.class_names, trained.description.task)
+    activation = interface.classifier_activation
     interface = dataclasses.replace(
         interface,
+        include_top=interface.include_top and (task.has_head or bool(interface.classes)),
         input_shape=interface.input_shape if given_shape else _in_data_format(trained.shape),
-        classes=interface.classes or trained.classes,
+        pooling=interface.pooling or ("avg" if interface.include_top else None),
+        classes=interface.classes or trained.units,
+        # The default stands for the activation that the head was trained with.
+        classifier_activation=trained.activation if activation == "softmax" else activation,
         columns=trained.columns,
+        description=dataclasses.replace(trained.description, architecture=arguments),
     )
-    if interface.include_top and interface.classes != trained.classes:
+    if interface.include_top and interface.classes != trained.units:
         raise UserError(
-            f"the weights {os.fspath(weights)!r} are for {trained.classes} classes, not "
+            f"the weights {os.fspath(weights)!r} are for {trained.units} classes, not "
             f"{interface.classes}; use include_top=False and add a classifier"
         )
-    network = build(model, arguments, interface, name)
-    trained.load_into(network)
-    if interface.include_top and trained.class_names:
-        return loading.labelled(network, trained.class_names, model, arguments, trained.crop)
-    return network
+    return build(model, arguments, interface, name, trained)
 
 
 def build(
-    model: str, arguments: Mapping[str, Any], interface: Interface, name: str | None = None
+    model: str,
+    arguments: Mapping[str, Any],
+    interface: Interface,
+    name: str | None = None,
+    trained: TrainedWeights | None = None,
 ) -> keras.Model:
-    """Builds the zoo's `model` with fresh weights."""
+    """Builds the zoo's `model`, with `trained` weights or new ones."""
     entry = registry.entry(model)
-    architecture = entry.configured(arguments)
+    family = entry.configured(arguments)
     if interface.pooling is not None and interface.pooling not in _POOLS:
         raise unknown("pooling", interface.pooling, _POOLS)
-    inputs, x = source(interface, entry.task)
+    inputs, start = _source(interface, entry.shape)
+    taken = {graph.producer(x)[0].name for x in graph.downstream(*keras.tree.flatten(inputs))}
 
-    if isinstance(architecture, architectures.ZLin | architectures.MLP):
-        x = dense.body(dense.scale(x, bool(interface.columns)), architecture)
-    else:
-        x = convolutional.body(x, architecture, model)
-        if pooling := "avg" if interface.include_top else interface.pooling:
-            x = _POOLS[pooling](name=f"{pooling}_pool")(x)
-
+    x, description = start, interface.description
+    if description.crop or description.source_options:
+        reading = {"crop": description.crop, "source_options": description.source_options}
+        x = metadata.Metadata(**reading, name="input_metadata")(x)
+    x = family.body(x, model, interface.columns)
+    pooling = "avg" if interface.include_top else interface.pooling
+    if pooling and len(x.shape) == 4:
+        x = _POOLS[pooling](name=f"{pooling}_pool")(x)
     if interface.include_top:
-        classes = entry.task.classes if interface.classes is None else interface.classes
-        x = keras.layers.Dense(
-            positive_int("classes", classes),
-            activation=interface.classifier_activation,
-            dtype="float32",
-            name=CLASSIFIER,
-        )(dense.drop(x, architecture.dropout, "top"))
+        x = _head(dense.drop(x, family.dropout, "top"), interface, entry.classes)
+
+    theirs = {id(tensor) for tensor in graph.upstream(start)}
+    own = [graph.producer(tensor)[0] for tensor in graph.upstream(x) if id(tensor) not in theirs]
+    if trained:
+        trained.load_into({layer.name: layer for layer in reversed(own)})
+    if name and not taken.isdisjoint(layer.name for layer in own):
+        # Another model is built on this input, and the two may be joined.
+        for layer in dict.fromkeys(own):
+            layer.name = f"{name}_{layer.name}"
     return keras.Model(inputs, x, name=name or model)
 
 
-def source(
-    interface: Interface, task: architectures.Task = architectures.CIFAR
-) -> tuple[Tensor, Tensor]:
+def _head(x: Tensor, interface: Interface, default_classes: int) -> Tensor:
+    classes = default_classes if interface.classes is None else interface.classes
+    named = bool(interface.description.class_names)
+    return (metadata.Dense if named else keras.layers.Dense)(
+        positive_int("classes", classes),
+        activation=interface.classifier_activation,
+        dtype="float32",
+        name=HEAD,
+        **(dataclasses.asdict(interface.description) if named else {}),
+    )(x)
+
+
+def _source(interface: Interface, default_shape: Shape) -> tuple[Tensor, Tensor]:
     """The model's inputs, and the tensor to build on."""
     if interface.input_tensor is None:
-        shape = tuple(interface.input_shape or _in_data_format(task.shape))
+        shape = tuple(interface.input_shape or _in_data_format(default_shape))
         x = keras.Input(shape, name="images" if len(shape) == 3 else "features")
-        return x, TableEncoder(interface.columns)(x) if interface.columns else x
+        return x, x
     if not keras.backend.is_keras_tensor(interface.input_tensor):
         raise UserError("input_tensor must come from keras.Input or from a Keras layer")
     sources = keras.utils.get_source_inputs(interface.input_tensor)

@@ -11,35 +11,37 @@ from keras_highway.errors import UserError
 from keras_highway.layers._common import Tensor, channel_axis
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.preprocessing import Standardization
-from keras_highway.zoo.architectures import Conv, DenseNet, Gated, Highway, Layout, Pool, ResNet
+from keras_highway.zoo.architectures import (
+    Conv,
+    DenseNet,
+    Gated,
+    Highway,
+    Pool,
+    ResNet,
+    convolutions,
+)
 from keras_highway.zoo.merging import merge
 
 
-def body(x: Tensor, net: Highway | ResNet | DenseNet, model: str) -> Tensor:
-    """Everything between raw images and the global pool."""
+def standardised(x: Tensor, model: str, smallest: int) -> Tensor:
+    """Raw images, checked to have sides of `smallest` or more, through their standardisation."""
     if len(x.shape) != 4:
         raise UserError(
             f"{model} takes images (height, width, channels), not inputs of shape {x.shape[1:]}; "
             "for tables and vectors use zlin_higgs, zlin or mlp"
         )
-    stack = _Stack(net.width, batch_norm=not isinstance(net, Highway) or net.batch_norm)
-    sides = x.shape[1:3] if stack.axis == -1 else x.shape[2:]
-    smallest = smallest_side(net)
+    axis = channel_axis(keras.config.image_data_format())
+    sides = x.shape[1:3] if axis == -1 else x.shape[2:]
     if any(side is not None and side < smallest for side in sides):
         raise UserError(
             f"{sides[0]}×{sides[1]} images are too small for the pools of {model}; "
             f"resize them to {smallest}×{smallest} or more (image_size={smallest})"
         )
-    x = Standardization(stack.axis, dtype="float32", name="standardization")(x)
-    if isinstance(net, Highway):
-        return _highway(x, net, stack)
-    return _resnet(x, net, stack) if isinstance(net, ResNet) else _densenet(x, net, stack)
+    return Standardization(axis, dtype="float32", name="standardization")(x)
 
 
-def smallest_side(net: Highway | ResNet | DenseNet) -> int:
+def _smallest_side(net: Highway) -> int:
     """The smallest image that leaves one position after every pool."""
-    if not isinstance(net, Highway):
-        return 4
     side = 1
     for step in reversed(net.layout):
         if not isinstance(step, Gated):
@@ -47,10 +49,10 @@ def smallest_side(net: Highway | ResNet | DenseNet) -> int:
     return side
 
 
-class _Stack:
+class Stack:
     """Adds layers, numbered by kind, so that weights can be matched by name."""
 
-    def __init__(self, width: float, batch_norm: bool) -> None:
+    def __init__(self, width: float, batch_norm: bool = True) -> None:
         self.width = width
         self.batch_norm = batch_norm
         self.axis = channel_axis(keras.config.image_data_format())
@@ -87,11 +89,12 @@ class _Stack:
         return self.relu(self.norm(x))
 
 
-def _highway(x: Tensor, net: Highway, stack: _Stack) -> Tensor:
+def highway(x: Tensor, net: Highway, model: str) -> Tensor:
+    x, stack = standardised(x, model, _smallest_side(net)), Stack(net.width, net.batch_norm)
     # Masks on the full-size maps would cost a third of a step, so dropout starts after the first
     # pool. It comes before each convolution that is wider than 1×1, and never before a gate.
     first_pool = next(i for i, step in enumerate(net.layout) if isinstance(step, Pool))
-    sites = sum(conv.size > 1 for conv in _convolutions(net.layout[first_pool:]))
+    sites = sum(conv.size > 1 for conv in convolutions(net.layout[first_pool:]))
     rates = iter(np.linspace(net.dropout / 10, net.dropout, sites, endpoint=False).tolist())
 
     def layer(x: Tensor, conv: Conv, may_drop: bool) -> Tensor:
@@ -119,15 +122,8 @@ def _highway(x: Tensor, net: Highway, stack: _Stack) -> Tensor:
     return x
 
 
-def _convolutions(layout: Layout) -> Iterator[Conv]:
-    for step in layout:
-        if isinstance(step, Gated):
-            yield from step.transform
-        elif isinstance(step, Conv):
-            yield step
-
-
-def _resnet(x: Tensor, net: ResNet, stack: _Stack) -> Tensor:
+def resnet(x: Tensor, net: ResNet, model: str) -> Tensor:
+    x, stack = standardised(x, model, 4), Stack(net.width)
     block = _preactivated_bottleneck if net.bottlenecks else _basic_block
     x = stack.conv(x, stack.scaled(net.stages[0]), 3)
     x = x if net.bottlenecks else stack.activate(x)
@@ -137,7 +133,7 @@ def _resnet(x: Tensor, net: ResNet, stack: _Stack) -> Tensor:
     return stack.activate(x) if net.bottlenecks else x
 
 
-def _basic_block(x: Tensor, stack: _Stack, filters: int, stride: int) -> Tensor:
+def _basic_block(x: Tensor, stack: Stack, filters: int, stride: int) -> Tensor:
     fx = stack.activate(stack.conv(x, filters, 3, stride))
     fx = stack.norm(stack.conv(fx, filters, 3))
     if stride > 1:
@@ -145,7 +141,7 @@ def _basic_block(x: Tensor, stack: _Stack, filters: int, stride: int) -> Tensor:
     return stack.relu(keras.layers.Add(name=stack.name("add"))([x, fx]))
 
 
-def _preactivated_bottleneck(x: Tensor, stack: _Stack, filters: int, stride: int) -> Tensor:
+def _preactivated_bottleneck(x: Tensor, stack: Stack, filters: int, stride: int) -> Tensor:
     active = stack.activate(x)
     fx = stack.activate(stack.conv(active, filters, 1))
     fx = stack.activate(stack.conv(fx, filters, 3, stride))
@@ -155,7 +151,8 @@ def _preactivated_bottleneck(x: Tensor, stack: _Stack, filters: int, stride: int
     return keras.layers.Add(name=stack.name("add"))([x, fx])
 
 
-def _densenet(x: Tensor, net: DenseNet, stack: _Stack) -> Tensor:
+def densenet(x: Tensor, net: DenseNet, model: str) -> Tensor:
+    x, stack = standardised(x, model, 4), Stack(net.width)
     x = stack.conv(x, stack.scaled(16), 3)
     for stage in range(net.stages):
         if stage > 0:

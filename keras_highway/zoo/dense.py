@@ -11,34 +11,35 @@ from keras_highway.layers._common import Tensor
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.preprocessing import Standardization
-from keras_highway.zoo.architectures import MLP, ZLin
+from keras_highway.layers.table import TableEncoder
+from keras_highway.zoo.architectures import MLP, Dense, ZLin
+from keras_highway.zoo.family import Columns
 from keras_highway.zoo.merging import merge
 
 
-def scale(x: Tensor, encoded: bool) -> Tensor:
-    """Images are contrast normalised, vectors standardised, and `encoded` tables already are."""
+def scale(x: Tensor, columns: Columns) -> Tensor:
+    """Images are contrast normalised, vectors standardised, and a table's rows encoded."""
     if None in x.shape[1:]:
         raise UserError(f"a dense model needs a fixed input shape, not {x.shape[1:]}")
-    if len(x.shape) > 2:
-        x = keras.layers.Flatten(dtype="float32", name="flatten")(x)
-        x = ContrastNormalization(dtype="float32", name="contrast")(x)
-    elif not encoded:
-        x = Standardization(dtype="float32", name="standardization")(x)
-    return x
+    if columns:
+        return TableEncoder(columns)(x)
+    if len(x.shape) == 2:
+        return Standardization(dtype="float32", name="standardization")(x)
+    x = keras.layers.Flatten(dtype="float32", name="flatten")(x)
+    return ContrastNormalization(dtype="float32", name="contrast")(x)
 
 
-def body(x: Tensor, net: ZLin | MLP) -> Tensor:
-    """The whitening and the hidden layers."""
-    if net.whiten:
-        x = PCAWhitening(net.variance, net.components, name="whitening")(x)
-    return _zlin(x, net) if isinstance(net, ZLin) else _mlp(x, net)
+def prepared(x: Tensor, net: Dense, columns: Columns) -> Tensor:
+    """Raw input as the first hidden layer takes it."""
+    x, whitening = scale(x, columns), net.whitening()
+    return PCAWhitening(*whitening, name="whitening")(x) if whitening else x
 
 
 def drop(x: Tensor, rate: float, before: str) -> Tensor:
     return keras.layers.Dropout(rate, name=f"{before}_dropout")(x) if rate else x
 
 
-def _zlin(x: Tensor, net: ZLin) -> Tensor:
+def zlin(x: Tensor, net: ZLin) -> Tensor:
     for index in range(2 * net.pairs + net.ends_wide):
         wide = index % 2 == 0
         name = f"{'wide' if wide else 'bottleneck'}{index // 2 + 1}"
@@ -54,7 +55,7 @@ def _zlin(x: Tensor, net: ZLin) -> Tensor:
     return x
 
 
-def _mlp(x: Tensor, net: MLP) -> Tensor:
+def mlp(x: Tensor, net: MLP) -> Tensor:
     if net.gate_bias is None and net.block in ("highway", "hwgc") and net.depth > 2:
         # All the blocks together start by transforming about as much as one block would alone.
         # With each at the usual bias, the signal of a deep network fades or overflows.

@@ -1,5 +1,7 @@
 """Copies of a model that compute in another type."""
 
+from collections.abc import Collection
+
 import keras
 
 from keras_highway.layers import PCAWhitening
@@ -17,25 +19,29 @@ _FULL_PRECISION = (
 )
 
 
-def with_policy(model: keras.Model, policy: str) -> keras.Model:
+def with_policy(model: keras.Model, policy: str, exact: Collection[str] = ()) -> keras.Model:
     """A copy of `model` and its weights under a dtype policy such as "mixed_bfloat16".
 
-    Whatever sees raw input or makes the probabilities stays in float32.
+    Whatever sees raw input or makes the probabilities stays in float32, as do the layers that
+    `exact` names. A layer that cannot be copied is shared, and keeps its own type.
     """
     clones = []
 
     def clone(layer: keras.Operation) -> keras.Operation:
         if isinstance(layer, keras.layers.Lambda):  # Safe mode would refuse its config.
             return layer
-        config = layer.get_config()
-        keep = (
-            isinstance(layer, _FULL_PRECISION)
-            or layer.name in ("flatten", "contrast")
-            or config.get("activation") == "softmax"
-        )
-        if "dtype" in config and isinstance(layer, keras.layers.Layer):
-            config["dtype"] = "float32" if keep else policy
-        clones.append(type(layer).from_config(config))
+        try:
+            config = layer.get_config()
+            keep = (
+                isinstance(layer, _FULL_PRECISION)
+                or layer.name in ("flatten", "contrast", *exact)
+                or config.get("activation") == "softmax"
+            )
+            if "dtype" in config and isinstance(layer, keras.layers.Layer):
+                config["dtype"] = "float32" if keep else policy
+            clones.append(type(layer).from_config(config))
+        except (NotImplementedError, TypeError, ValueError):  # It has no `get_config` that works.
+            return layer
         return clones[-1]
 
     copy = keras.models.clone_model(model, clone_function=clone, recursive=True)

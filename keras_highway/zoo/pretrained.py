@@ -1,12 +1,15 @@
-"""The weights that ship in the package.
+"""Trained weights by name, each as a `Weights` record. Nothing here imports Keras.
 
-`weights/MODEL-DATA.npz` holds the arrays as `LAYER/INDEX`. The JSON file beside it holds their
-SHA-256, the input shape, the class names and the factory's arguments.
+For those in the package, `weights/MODEL-NAME.npz` holds the arrays as `LAYER/INDEX`, and the JSON
+file beside it the record.
 """
 
+import dataclasses
 import hashlib
 import io
 import json
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +18,65 @@ from keras_highway.errors import UserError
 FOLDER = Path(__file__).with_name("weights")
 
 
-def available(model: str) -> list[str]:
-    """The data sets for which `model` has weights."""
-    return sorted(path.stem.partition("-")[2] for path in FOLDER.glob(f"{model}-*.json"))
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    """Weights in the package. A subclass may keep its file elsewhere, and in another format."""
+
+    model: str
+    name: str
+    sha256: str
+    input_shape: Sequence[int]
+    class_names: Sequence[str]
+    architecture: Mapping[str, Any]
+    """The factory's arguments."""
+    crop: float | None = None
+    licence: str = "MIT"
+    accuracy: float | None = None
+    """On the whole test set."""
+
+    @property
+    def history(self) -> Path:
+        """The history.csv of its training, which may not exist."""
+        return FOLDER / f"{self.model}-{self.name}.csv"
+
+    def arrays(self) -> dict[str, list[Any]]:
+        """Each layer's, in float32."""
+        import numpy as np
+
+        content = (path := FOLDER / f"{self.model}-{self.name}.npz").read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise UserError(f"{path} does not match its checksum; reinstall keras_highway")
+        layers: dict[str, list[Any]] = {}
+        with np.load(io.BytesIO(content)) as arrays:
+            for key in arrays.files:
+                layers.setdefault(key.partition("/")[0], []).append(arrays[key].astype("float32"))
+        return layers
 
 
-def read(model: str, data: str) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-    """The description, and each layer's arrays."""
-    import numpy as np
+_REGISTERED: list[Weights] = []
 
-    path = FOLDER / f"{model}-{data}.npz"
-    description = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
-    content = path.read_bytes()
-    if hashlib.sha256(content).hexdigest() != description["sha256"]:
-        raise UserError(f"{path} does not match its checksum; reinstall keras_highway")
-    layers: dict[str, list[Any]] = {}
-    with np.load(io.BytesIO(content)) as arrays:
-        for key in arrays.files:
-            layers.setdefault(key.partition("/")[0], []).append(arrays[key].astype("float32"))
-    return description, layers
+
+def register(weights: Weights) -> None:
+    """Adds weights that are not in the package."""
+    _REGISTERED.append(weights)
+
+
+def available(model: str) -> dict[str, Weights]:
+    """The weights of `model`, by name."""
+    shipped = [
+        Weights(model, path.stem.partition("-")[2], **json.loads(path.read_text(encoding="utf-8")))
+        for path in sorted(FOLDER.glob(f"{model}-*.json"))
+    ]
+    return {record.name: record for record in (*shipped, *_REGISTERED) if record.model == model}
+
+
+def parse(source: str | os.PathLike[str]) -> tuple[str, str] | None:
+    """The model and the weights in a name such as `hwcc19:cifar10`. None for a path."""
+    model, colon, name = os.fspath(source).partition(":")
+    return (model, name) if colon and model.isidentifier() and len(model) > 1 else None
+
+
+def find(source: str | os.PathLike[str], model: str | None = None) -> Weights | None:
+    """The record for `MODEL:NAME`, or for the bare name of weights of `model`."""
+    owner, name = parse(source) or (model, os.fspath(source))
+    return available(owner).get(name) if owner and model in (None, owner) else None

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from keras_highway import _settings
-from keras_highway.errors import unknown
-from keras_highway.zoo.architectures import CIFAR, Architecture, Task
+from keras_highway.errors import UserError, unknown
+from keras_highway.zoo.architectures import CIFAR, Sizes
+from keras_highway.zoo.family import MOST_WEIGHTS, Family
 
 if TYPE_CHECKING:
     import keras
@@ -20,11 +21,12 @@ Args:
         `.keras` file or a `.weights.h5` file. All but the last also set the input shape, the
         classes and the arguments below. Trained models take raw input: pixels of 0 to 255.
     input_tensor: A Keras tensor to build on.
-    input_shape: Of one example; by default {task.shape}.
+    input_shape: Of one example; by default {sizes.shape}.
     pooling: Without the top: None, "avg" or "max". Dense models have nothing to pool.
-    classes: By default {task.classes}.
-    classifier_activation: None gives logits.
-    name: Of the model.
+    classes: By default {sizes.classes}.
+    classifier_activation: None gives logits. With trained weights, the default is their own.
+    name: Of the model. If another is built on the same `input_tensor`, the layers' names get it
+        as a prefix, so that the two can be joined.
 {arguments}
 
 >>> model = keras_highway.zoo.{name}(classes=5)
@@ -34,20 +36,26 @@ Args:
 class Entry(NamedTuple):
     """A model of the zoo, before any keyword arguments."""
 
-    architecture: Architecture
-    task: Task
+    architecture: Family
+    shape: tuple[int, ...]
+    classes: int
 
-    def configured(self, arguments: Mapping[str, Any]) -> Architecture:
-        return _settings.updated(self.architecture, arguments, "model argument")
+    def configured(self, arguments: Mapping[str, Any]) -> Family:
+        family = _settings.updated(self.architecture, arguments, "model argument")
+        if (count := family.fewest_weights()) > MOST_WEIGHTS:
+            given = ", ".join(f"{key}={value}" for key, value in arguments.items())
+            raise UserError(
+                f"{given} would take {count:.0e} weights or more, and the limit is "
+                f"{MOST_WEIGHTS:.0e}; make the model smaller"
+            )
+        return family
 
 
 _ENTRIES: dict[str, Entry] = {}
 _FACTORIES: dict[str, Callable[..., "keras.Model"]] = {}
 
 
-def factory(
-    model: str, architecture: Architecture, task: Task = CIFAR
-) -> Callable[..., "keras.Model"]:
+def factory(model: str, architecture: Family, sizes: Sizes = CIFAR) -> Callable[..., "keras.Model"]:
     """Registers a model, and returns the function that builds it."""
 
     def build(
@@ -70,10 +78,10 @@ def factory(
 
     summary, _, own = inspect.cleandoc(architecture.__doc__ or "").partition("\n\n")
     own = "\n".join(f"    {line}" for line in own.splitlines())
-    build.__doc__ = _DOC.format(name=model, summary=summary, task=task, arguments=own)
+    build.__doc__ = _DOC.format(name=model, summary=summary, sizes=sizes, arguments=own)
     build.__name__ = build.__qualname__ = model
     build.__module__ = "keras_highway.zoo"
-    _ENTRIES[model], _FACTORIES[model] = Entry(architecture, task), build
+    _ENTRIES[model], _FACTORIES[model] = Entry(architecture, *sizes), build
     return build
 
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from described import labelled
 from PIL import Image
 from sklearn.metrics import confusion_matrix
 
@@ -14,7 +15,6 @@ from keras_highway import UserError, cli, layers, zoo
 from keras_highway.analysis import inspect, survey
 from keras_highway.data.dataset import Indexed
 from keras_highway.layers.table import Column, TableEncoder
-from keras_highway.zoo import loading
 
 NAMES = ["<b>&amp;", '=1+1, "été"', "$x^{$ </style><script>"]
 RANDOM = np.random.default_rng(0)
@@ -57,7 +57,7 @@ def gated_images():
     x = keras.layers.Rescaling(1 / 64, -2)(inputs)
     block = layers.HWGCBlock(gate_bias=0, name="b")
     x = keras.layers.Flatten()(block([x, keras.layers.ReLU()(x)]))
-    return loading.labelled(keras.Model(inputs, keras.layers.Dense(3, "softmax")(x)), NAMES)
+    return labelled(keras.Model(inputs, keras.layers.Dense(3, "softmax")(x)), NAMES)
 
 
 @pytest.fixture(scope="module")
@@ -137,7 +137,7 @@ def test_a_table_is_read_as_in_training_and_its_mistakes_are_raw_rows(tmp_path):
     model = keras.Model(inputs, top(hidden(encoder(inputs))))
     hidden.set_weights([np.array([[1, 0], [0, 0], [0, 0]]), np.zeros(2)])
     top.set_weights([np.array([[1, 0], [0, 0]]), np.array([1, 0])])  # It always says "no".
-    model = loading.labelled(model, ["no", "yes"], source_options={"target": "y", "decimal": ","})
+    model = labelled(model, ["no", "yes"], source_options={"target": "y", "decimal": ","})
     table = {"y": ["yes", "no", "yes", "yes"], "hue": ["<red>", "blue", "blue", "new"]}
     frame = pd.DataFrame({**table, "<u>size</u>": [0.5, -1, np.nan, 2]})
     frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)

@@ -1,12 +1,12 @@
 import keras
 import numpy as np
 import pytest
+from described import labelled
 from PIL import Image
 
 from keras_highway import _settings
 from keras_highway.data import sources
 from keras_highway.data.options import SourceOptions
-from keras_highway.zoo import loading
 
 
 @pytest.fixture
@@ -50,6 +50,6 @@ def colour_model():
         inputs = keras.Input(shape)
         model = keras.Model(inputs, dense(keras.layers.GlobalAveragePooling2D()(inputs)))
         dense.set_weights([np.eye(3) / 100])
-        return loading.labelled(model, names, crop=crop)
+        return labelled(model, names, crop=crop)
 
     return colour_model

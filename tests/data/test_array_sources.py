@@ -36,7 +36,7 @@ def test_the_sample_is_the_start_of_fashion_mnist(load, read):
         digest.update(pixels.tobytes() + labels.astype("uint8").tobytes())
     assert [d.hexdigest()[:16] for d in digests] == ["71f2c3d35f0ffad2", "99324003f90225ff"]
     assert (len(data.train), len(data.test), data.shape) == (5000, 1000, (28, 28, 1))
-    assert data.class_names[::9] == ("T-shirt/top", "Ankle boot")
+    assert data.task.names[::9] == ("T-shirt/top", "Ankle boot")
     assert "Zalando" in sources.SAMPLE.with_name("sample-license.txt").read_text()
 
 
@@ -86,13 +86,13 @@ def test_a_seed_shuffles_examples_with_their_labels(load, read):
 )
 def test_labels_of_every_kind(load, assert_holds_x_and_y, y, names):
     data = load((X, y), validation=0)
-    assert data.class_names == tuple(names)
+    assert data.task.names == tuple(names)
     assert_holds_x_and_y(data.train)
 
 
 def test_the_pairs_that_keras_datasets_give(load, assert_holds_x_and_y):
     data = load(((X[:20], Y[:20]), (X[20:], Y[20:])), class_names=["z", "y", "x"])
-    assert (data.class_names, data.shape) == (("z", "y", "x"), (6, 5, 1))
+    assert (data.task.names, data.shape) == (("z", "y", "x"), (6, 5, 1))
     assert_holds_x_and_y(data.test, X[20:], Y[20:])
 
 
@@ -100,8 +100,8 @@ def test_the_pairs_that_keras_datasets_give(load, assert_holds_x_and_y):
     ("source", "message"),
     [
         ((X, Y[:5]), "30 examples and 5 labels"),
-        ((X, Y / 2), "not all whole numbers or text"),
-        ((X, np.ones((30, 3))), "not one-hot"),
+        ((X, np.array([None] * 30)), "not all whole numbers or text"),
+        ((X, np.ones((30, 3, 2))), "have shape"),
         ((X, Y * 0), "one class only"),
         ((np.where(np.arange(30) == 7, np.nan, 1)[:, None], Y), "example 7 .* NaN"),
         ((np.zeros((30, 3, 8, 8)), Y), "channels first"),
@@ -129,7 +129,7 @@ def test_a_memory_map_past_the_limit_stays_on_disk(
 def test_npz(load, assert_holds_x_and_y, tmp_path):
     np.savez(tmp_path / "one.npz", x=X, y=Y, class_names=["a", "b", "c"])
     data = load(tmp_path / "one.npz", validation=0)
-    assert (data.class_names, data.test) == (("a", "b", "c"), None)
+    assert (data.task.names, data.test) == (("a", "b", "c"), None)
     assert_holds_x_and_y(data.train)
     splits = {"X_train": X, "y_train": Y, "X_val": X[:4], "y_val": Y[:4]}
     np.savez_compressed(tmp_path / "three.npz", **splits, X_test=X[5:7], y_test=Y[5:7])
@@ -183,7 +183,7 @@ def test_tf_data_keeps_the_class_names_of_keras(load, read, folder):
     root = folder({"cat": (255, 0, 0), "dog": (0, 0, 255)})
     data = load(keras.utils.image_dataset_from_directory(root, image_size=(8, 8)), validation=0)
     pixels, labels = read(data.train)
-    assert data.class_names == ("cat", "dog")
+    assert data.task.names == ("cat", "dog")
     np.testing.assert_array_equal(pixels[:, 0, 0, 2], 255 * labels)
 
 

@@ -8,13 +8,13 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from described import labelled
 from PIL import Image
 from sklearn import metrics
 
 from keras_highway import UserError, evaluate, predict
 from keras_highway.cli import main
 from keras_highway.layers.table import Column, TableEncoder
-from keras_highway.zoo import loading
 
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}
 SURE = np.exp(2.55) / (np.exp(2.55) + 2)
@@ -45,7 +45,7 @@ def table_model():
     inputs, dense = keras.Input((2,)), keras.layers.Dense(2, activation="softmax", use_bias=False)
     network = keras.Model(inputs, dense(TableEncoder(columns)(inputs)))
     dense.set_weights([np.array([[0, 1], [0, 0], [0, 10]])])
-    return loading.labelled(network, ["no", "yes"], source_options={"target": "ripe"})
+    return labelled(network, ["no", "yes"], source_options={"target": "ripe"})
 
 
 @pytest.fixture
@@ -67,6 +67,8 @@ def test_the_figures_match_scikit_learn(activation):
     assert figures == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, logits.argmax(1)),
+            "balanced_accuracy": metrics.balanced_accuracy_score(y, logits.argmax(1)),
+            "f1": metrics.f1_score(y, logits.argmax(1), average="macro"),
             "top5_accuracy": metrics.top_k_accuracy_score(y, logits, k=5),
             "loss": metrics.log_loss(y, scores),
             "examples": 5000,
@@ -81,7 +83,7 @@ def test_roc_auc_matches_scikit_learn_with_ties():
     random = np.random.default_rng(0)
     y = random.integers(0, 2, 300)
     score = (random.integers(1, 7, 300) + y) / 8
-    model, x = identity(2, "linear"), np.column_stack([1 - score, score])
+    model, x = identity(2), np.column_stack([0 * score, score])
     figures = evaluate(model, (x, y))
     assert figures["roc_auc"] == pytest.approx(metrics.roc_auc_score(y, score))
     assert "top5_accuracy" not in figures
@@ -150,7 +152,7 @@ def test_a_model_may_leave_its_size_open(colour_model, folder):
 def test_names_stay_text_in_csv(colour_model, folder, load, command, tmp_path, monkeypatch):
     names = ("<b>", "=1+1", 'crème, "brûlée" 2')
     root = folder(dict(zip(names, COLOURS.values(), strict=True)), count=1)
-    assert load(root).class_names == names
+    assert load(root).task.names == names
     colour_model(names).save(tmp_path / "model.keras")
     monkeypatch.chdir(root)
     status, out, _ = command("predict", tmp_path / "model.keras", *names)
@@ -211,9 +213,10 @@ def test_mistakes_get_one_line_and_no_output(run, table_model, folder, command, 
         assert message in err
 
 
-def test_a_model_that_is_no_classifier_or_gives_nan_is_refused():
-    with pytest.raises(UserError, match="give a classifier"):
-        predict(identity(1), np.ones((3, 1)))
+def test_a_model_that_gives_maps_or_nan_is_refused():
+    maps = keras.Sequential([keras.Input((4, 4, 1)), keras.layers.ReLU()])
+    with pytest.raises(UserError, match='pooling="avg"'):
+        predict(maps, np.ones((3, 4, 4, 1)))
     inputs = keras.Input((2,))
     with pytest.raises(UserError, match="gives NaN"):
         predict(keras.Model(inputs, keras.ops.sqrt(inputs)), -np.ones((3, 2)))

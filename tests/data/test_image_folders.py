@@ -17,7 +17,7 @@ TWO = {"cat": (255, 0, 0), "dog": (0, 0, 255)}
 
 def test_each_image_has_its_folders_label(folder, load, read):
     data = load(folder(TWO, count=10))
-    assert (data.class_names, data.shape, data.test) == (("cat", "dog"), (8, 8, 3), None)
+    assert (data.task.names, data.shape, data.test) == (("cat", "dog"), (8, 8, 3), None)
     for split, count in ((data.train, 9), (data.validation, 1)):
         pixels, labels = read(split)
         assert labels.tolist() == [0] * count + [1] * count
@@ -55,7 +55,7 @@ def test_clutter_is_counted_and_is_neither_example_nor_class(folder, load, capsy
     for name in (".DS_Store", "cat/._a.jpg", "dog/Thumbs.db", "dog/notes.txt"):
         (root / name).write_bytes(b"\0\5\x16\7")
     data = load(root)
-    assert (data.class_names, data.fingerprint) == (clean.class_names, clean.fingerprint)
+    assert (data.task.names, data.fingerprint) == (clean.task.names, clean.fingerprint)
     assert "Skipped 7 in" in capsys.readouterr().err
 
 
@@ -76,7 +76,7 @@ def test_broken_files_of_every_split_are_named_together(folder, load):
 def test_labels_go_by_name_when_the_test_split_lacks_a_class(folder, load, read):
     names = ("train/1", "train/2", "train/10", "test/1", "test/10")
     data = load(folder(dict.fromkeys(names, "red"), count=2))
-    assert data.class_names == ("1", "2", "10")
+    assert data.task.names == ("1", "2", "10")
     assert read(data.test)[1].tolist() == [0, 0, 2, 2]
 
 
@@ -115,7 +115,7 @@ def test_test_data_may_be_another_folder(folder, load, read):
 
 
 def test_a_class_may_be_called_train(folder, load):
-    assert load(folder({"bus": "red", "train": "blue"})).class_names == ("bus", "train")
+    assert load(folder({"bus": "red", "train": "blue"})).task.names == ("bus", "train")
 
 
 def test_an_accent_is_one_name_however_it_is_encoded(folder, load, read):

@@ -121,7 +121,7 @@ def test_imagenet_streams(manual, hosts, load, read, monkeypatch):
     data = load("imagenet2012", image_size=16, crop=0.875)
     assert isinstance(data.train, records.Streamed)
     assert (len(data.train), len(data.validation), len(data.test)) == (18, 2, 3)
-    assert (data.class_names, data.shape, hosts) == (tuple(names), (16, 16, 3), [])
+    assert (data.task.names, data.shape, hosts) == (tuple(names), (16, 16, 3), [])
     np.testing.assert_array_equal(read(data.train)[0], read(kept.train)[0])
 
     def levels(split, seed):
@@ -157,7 +157,7 @@ def test_higgs_is_downloaded_once_and_read_as_a_table(
 
     hosts.clear()
     data = load("higgs", validation=0)
-    assert (data.class_names, data.shape, hosts) == (("0", "1"), (28,), [])
+    assert (data.task.names, data.shape, hosts) == (("0", "1"), (28,), [])
     assert "lepton_pT" in [column.name for column in data.columns]
     (train, labels), (test, _) = read(data.train), read(data.test)
     assert len(test) == 3 and sorted([*train[:, 0], *test[:, 0]]) == list(range(66))
@@ -202,4 +202,4 @@ def test_other_sets_under_the_librarys_own_mock(load, read, name, shape, classes
     with tfds.testing.mock_data(num_examples=6):
         data = load(name, validation=0)
         assert read(data.train)[0].shape == (6, *shape)
-    assert len(data.class_names) == classes
+    assert len(data.task.names) == classes

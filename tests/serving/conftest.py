@@ -1,11 +1,12 @@
 import keras
 import numpy as np
 import pytest
+from described import labelled
 
 from keras_highway import serving, zoo
 from keras_highway.layers.table import Column
 from keras_highway.serving import standalone, version_folder
-from keras_highway.zoo import assembly, loading
+from keras_highway.zoo import assembly
 
 CLASSES = ("café, noir", "=1+1", '<b> "x"')
 COLUMNS = (
@@ -62,7 +63,7 @@ def lifelike():
 def hwcc():
     keras.utils.set_random_seed(0)
     model = zoo.hwcc19(width=0.25, classes=3, dropout=0.2)
-    return loading.labelled(_lifelike(model, _pixels(16)), CLASSES)
+    return labelled(_lifelike(model, _pixels(16)), CLASSES)
 
 
 @pytest.fixture(scope="session")
@@ -75,7 +76,7 @@ def table_model():
     keras.utils.set_random_seed(0)
     interface = assembly.Interface(input_shape=(len(COLUMNS),), classes=3, columns=COLUMNS)
     model = assembly.build("zlin_higgs", {"units": 32, "bottleneck": 8}, interface)
-    return loading.labelled(_lifelike(model, np.zeros((2, len(COLUMNS)), "float32")), CLASSES)
+    return labelled(_lifelike(model, np.zeros((2, len(COLUMNS)), "float32")), CLASSES)
 
 
 @pytest.fixture(scope="session")

@@ -6,12 +6,14 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from described import labelled
 from sklearn.linear_model import LogisticRegression
 
 from keras_highway import UserError, serving, zoo
 from keras_highway.data import sources
 from keras_highway.serving import version_folder
 from keras_highway.zoo import loading, pretrained
+from keras_highway.zoo.spec import ModelSpec
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -50,7 +52,7 @@ def test_onnx_runs_on_its_own(hwcc, pixels, tmp_path):
     (answer,) = session.run(["probabilities"], {"images": pixels(5)})
     np.testing.assert_allclose(answer, hwcc(pixels(5)), atol=1e-4)
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
-    assert tuple(names) == loading.metadata(hwcc).class_names
+    assert tuple(names) == loading.describe(hwcc).task.names
 
 
 def test_litert_runs_on_its_own(hwcc, pixels, tmp_path):
@@ -60,7 +62,7 @@ def test_litert_runs_on_its_own(hwcc, pixels, tmp_path):
     model = flatbuffers.read_model(path)
     (entry,) = (entry for entry in model.metadata if entry.name == b"class_names")
     names = json.loads(bytes(model.buffers[entry.buffer].data))
-    assert tuple(names) == loading.metadata(hwcc).class_names
+    assert tuple(names) == loading.describe(hwcc).task.names
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -116,8 +118,8 @@ def test_int8_is_small_and_reports_its_accuracy(classifier, format, tmp_path, ca
 def test_int8_of_trained_weights_gives_nearly_the_same_probabilities(format, tmp_path):
     """Gates that have learnt have a wide range, which random ones do not show."""
     model = loading.load("hwcc19:fashion_mnist")
-    x, y = next(sources.load_for(model, "sample").batches(100))
-    numbered = loading.labelled(model, "0123456789")
+    x, y = next(sources.load_for(ModelSpec(model), "sample").batches(100))
+    numbered = labelled(model, "0123456789")
     run = version_folder.load_runner(
         serving.export(numbered, tmp_path, format, "int8", (x[:50], y[:50]))
     )
@@ -126,7 +128,7 @@ def test_int8_of_trained_weights_gives_nearly_the_same_probabilities(format, tmp
 
 def test_onnx_int8_convolves_in_integers_that_cannot_saturate(hwcc, pixels, tmp_path):
     data = pixels(30).astype("uint8"), hwcc(pixels(30)).numpy().argmax(1)
-    model = loading.labelled(hwcc, "012")
+    model = labelled(hwcc, "012")
     path = serving.export(model, tmp_path, "onnx", "int8", data) / "model.onnx"
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
@@ -146,10 +148,10 @@ def test_int8_of_a_table_with_words(table_model, format, tmp_path):
             c.name: random.choice(c.categories, 200)
             if c.categories
             else random.normal(c.mean, c.deviation, 200)
-            for c in loading.columns(table_model)
+            for c in loading.describe(table_model).columns
         }
     )
-    frame["kind"] = random.choice(loading.metadata(table_model).class_names, 200)
+    frame["kind"] = random.choice(loading.describe(table_model).task.names, 200)
     version = serving.export(table_model, tmp_path, format, "int8", frame, target="kind")
     rows = np.array([[4, 2, -1, 90], [np.nan, 0, -1.5, 120]], "float32")
     np.testing.assert_allclose(

@@ -123,7 +123,7 @@ def check_client(hwcc, pixels, tmp_path):
     x, files = pixels(3), [tmp_path / f"{index}.png" for index in range(3)]
     for image, file in zip(x, files, strict=True):
         Image.fromarray(image.astype("uint8")).save(file)
-    expected, names = hwcc(x).numpy(), loading.metadata(hwcc).class_names
+    expected, names = hwcc(x).numpy(), loading.describe(hwcc).task.names
 
     def check(client, port):
         answers = script(client, "classify")(f"127.0.0.1:{port}", "hwcc", files)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from described import labelled
 from PIL import Image
 
 import keras_highway
@@ -35,7 +36,7 @@ def operations(version):
 
 def test_every_signature_gives_the_models_answers(hwcc, hwcc_version, load, pixels):
     x = pixels(5)
-    expected, names = hwcc(x).numpy(), loading.metadata(hwcc).class_names
+    expected, names = hwcc(x).numpy(), loading.describe(hwcc).task.names
     files = [encoded(Image.fromarray(image)) for image in x.astype("uint8")]
     requests = {
         "serving_default": {"images": x},
@@ -77,7 +78,7 @@ def test_python_can_load_it_too(hwcc, hwcc_version, pixels):
 def test_the_record_says_what_was_exported_and_measured(hwcc, hwcc_version):
     record = json.loads((hwcc_version / "export.json").read_bytes())
     assert (record["source"], record["precision"]) == ("hwcc19", "float32")
-    assert record["class_names"] == list(loading.metadata(hwcc).class_names)
+    assert record["class_names"] == list(loading.describe(hwcc).task.names)
     assert record["libraries"]["keras_highway"] == keras_highway.__version__
     assert record["libraries"]["tensorflow"] == tf.__version__
     differences = record["verified"]["max_difference"]
@@ -146,7 +147,7 @@ def test_files_are_read_as_in_training(kind, form):
 
 @pytest.mark.parametrize("crop", [None, 0.8])
 def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, hwcc, load, tmp_path):
-    model = loading.labelled(hwcc, "abc", crop=crop)
+    model = labelled(hwcc, "abc", crop=crop)
     files = [FILES[kind]() for kind in ("jpeg", "transparent", "small", "grey jpeg", "large jpeg")]
     session = load(serving.export(model, tmp_path))
     answer = session.run({"image_bytes": np.array(files, object)}, "serve_bytes")
@@ -161,7 +162,7 @@ def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, hwcc, load, tmp_
 
 
 def test_words_are_served_without_the_spaces_round_them(table_model, load, tmp_path):
-    request = {c.name: np.ones(2, "float32") for c in loading.columns(table_model)}
+    request = {c.name: np.ones(2, "float32") for c in loading.describe(table_model).columns}
     request["colour"] = np.array(["sky blue", " sky blue "], object)
     answer = load(serving.export(table_model, tmp_path)).run(request)["probabilities"]
     expected = table_model(np.array([[1, 3, 1, 1]] * 2, "float32"))

@@ -220,12 +220,12 @@ def test_limit_keeps_a_seeded_stratified_subset(load):
 )
 def test_labels(load, cells, names, labels):
     data = load(table(label=cells))
-    assert (data.class_names, data.train.labels.tolist()) == (names, labels)
+    assert (data.task.names, data.train.labels.tolist()) == (names, labels)
 
 
 def test_float32_labels_keep_their_short_names(load):
     frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": np.float32([0.1, 1, 0.1, 1])})
-    assert load(frame).class_names == ("0.1", "1")
+    assert load(frame).task.names == ("0.1", "1")
 
 
 @pytest.mark.parametrize(
@@ -245,7 +245,7 @@ def test_targets_that_are_not_classes(load, cells, message):
 
 def test_a_target_can_be_declared_to_hold_classes(load):
     data = load(table(label=["NA", "EU", "1.1", "1.10"]), categorical="label")
-    assert data.class_names == ("1.1", "1.10", "EU", "NA")
+    assert data.task.names == ("1.1", "1.10", "EU", "NA")
 
 
 def test_chunks_do_not_change_the_result(load, request):

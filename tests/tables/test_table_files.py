@@ -40,7 +40,7 @@ def assert_clean(data, names=("length (cm)", "count", "colour", "ripe")):
     assert data.train.inputs.tolist() == ROWS
     assert data.train.labels.dtype == np.int32
     assert data.train.labels.tolist() == [0, 1, 0, 1]
-    assert (data.class_names, data.shape) == (("a", "b"), (4,))
+    assert (data.task.names, data.shape) == (("a", "b"), (4,))
 
 
 SAME = {
@@ -203,7 +203,7 @@ def test_the_original_higgs_spelling(load, tmp_path):
     values[:, 0] = np.arange(30) % 2
     np.savetxt(tmp_path / "HIGGS.csv.gz", values, delimiter=",")
     data = load(tmp_path / "HIGGS.csv.gz", target=0)
-    assert data.class_names == ("0", "1")
+    assert data.task.names == ("0", "1")
     np.testing.assert_array_equal(data.train.inputs, values[:, 1:])
     np.testing.assert_array_equal(data.train.labels, values[:, 0])
 

@@ -61,7 +61,7 @@ def test_the_gate_powers_of_an_own_model_travel_with_its_weights(vectors, tmp_pa
 def test_fine_tuning_keeps_the_crop(images, tmp_path):
     first = train("mlp", images, tmp_path, epochs=0, crop=0.8, **GATED).model
     for run in (train(data=images, weights=tmp_path, epochs=0), train(first, images, epochs=0)):
-        assert loading.metadata(run.model).crop == 0.8
+        assert loading.describe(run.model).crop == 0.8
 
 
 def test_a_folder_of_data_does_not_hide_shipped_weights(images, tmp_path, monkeypatch):
@@ -73,7 +73,7 @@ def test_a_folder_of_data_does_not_hide_shipped_weights(images, tmp_path, monkey
 
 
 def test_a_gpu_runs_layers_that_xla_cannot_compile(images, monkeypatch):
-    monkeypatch.setattr("keras_highway.training.hardware.gpu", lambda: ("a GPU", 6))
+    monkeypatch.setattr("keras_highway.inference.hardware.gpu", lambda: ("a GPU", 6))
     turned = stack(layers.RandomRotation(0.1), shape=(15, 15, 3))
     model = stack(turned, layers.GlobalAveragePooling2D(), layers.Dense(3), shape=(15, 15, 3))
     assert np.isfinite(train(model, images, epochs=1, batch_size=24).history[0]["loss"])
@@ -94,8 +94,6 @@ def test_mistakes_are_named_and_leave_no_run_behind(vectors, tmp_path):
     headless = stack(layers.Dense(4, activation="relu"), layers.Dense(3, use_bias=False))
     with pytest.raises(UserError, match="head_iterations=0"):
         train(headless, vectors, tmp_path, pretrain_epochs=1)
-    with pytest.raises(UserError, match="cannot change the learning rate"):
-        train("mlp", vectors, tmp_path, callbacks=[keras.callbacks.ReduceLROnPlateau()])
     with pytest.raises(UserError, match="are for images"):
         pretrain(headless, vectors[0], flip=True)
     assert not (tmp_path / "recipe.toml").exists()

@@ -50,7 +50,7 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_classifier(finished, images
     out, run = finished
     x, y = images
     tuned = train(data=(x, np.array(["a", "b"])[y % 2]), weights=str(out), epochs=0).model
-    assert tuned.get_layer("metadata").class_names == ("a", "b")
+    assert tuned.get_layer("metadata").task.names == ("a", "b")
     for name in ("standardization", "conv3", "block1"):
         np.testing.assert_equal(*(m.get_layer(name).get_weights() for m in (tuned, run.model)))
 

@@ -33,7 +33,7 @@ def test_shipped_weights_give_their_stored_predictions(name, data):
     expected = json.loads(STORED.read_text())[f"{name}:{data}"]
     np.testing.assert_allclose(np.log(model(probe(model.input_shape[1:]))), expected, atol=2e-3)
     assert {"cifar10": "airplane", "fashion_mnist": "T-shirt/top"}[data] == (
-        model.get_layer("metadata").class_names[0]
+        model.layers[-1].task.names[0]
     )
 
 

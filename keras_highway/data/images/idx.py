@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_highway.data import arrays, labels
+from keras_highway.data import arrays, targets
 from keras_highway.data.parts import Part, Parts
 from keras_highway.errors import UserError
 
@@ -36,7 +36,7 @@ def find(folder: Path) -> Parts:
 def _part(files: dict[str, Path]) -> Part:
     name = str(files["images"])
     inputs = arrays.examples(_read(files["images"]), name)
-    return arrays.ArrayPart(name, inputs, labels.from_array(_read(files["labels"]), name))
+    return arrays.ArrayPart(name, inputs, targets.from_array(_read(files["labels"]), name))
 
 
 def _read(path: Path) -> np.ndarray:

@@ -34,13 +34,16 @@ class Streamed(Split):
     """Read and decoded afresh in each epoch."""
 
     records: Records
-    labels: Mapping[bytes, int]
+    labels: Mapping[bytes, Any]
     """By id, for the records that belong to this split."""
     form: Form
     digest: bytes
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def targets(self) -> np.ndarray:
+        return np.array(list(self.labels.values()))
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
         return decoding.ahead(self._batches(size, seed))
@@ -52,7 +55,7 @@ class Streamed(Split):
             if faults:
                 named = [(batch[i][0].decode(), cause) for i, cause in faults.items()]
                 raise decoding.BrokenFiles(named)
-            yield pixels, np.array([self.labels[key] for key, _ in batch], "int32")
+            yield pixels, np.array([self.labels[key] for key, _ in batch])
 
     def _stored(self, reorder: Reorder) -> Iterator[tuple[bytes, bytes]]:
         for keys, files, _ in self.records(reorder).batch(32).prefetch(2).as_numpy_iterator():
@@ -94,7 +97,7 @@ class EncodedPart(Part):
         return conversion.usual_shape(io.BytesIO(file) for _, file, _ in first)
 
     def read(self, rows: np.ndarray, labels: np.ndarray, form: Form) -> Split:
-        by_key = dict(zip(self._keys[rows], labels[rows].tolist(), strict=True))
+        by_key = dict(zip(self._keys[rows], labels[rows], strict=True))
         digest = hashlib.blake2b(f"{self.name} {form}".encode())
         digest.update(rows.tobytes() + labels.tobytes())
         streamed = Streamed(self._records, by_key, form, digest.digest())

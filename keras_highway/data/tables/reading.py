@@ -23,6 +23,7 @@ from keras_highway.data.tables.source import Table
 from keras_highway.data.tables.target import Labels
 from keras_highway.errors import UserError
 from keras_highway.layers.table import Column
+from keras_highway.tasks import Classification
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
 
@@ -91,7 +92,7 @@ def load_table(
         Indexed(rows, labels, train),
         Indexed(rows, labels, held) if len(held) else None,
         test,
-        class_names,
+        Classification(class_names),
         (len(columns),),
         digest.hexdigest()[:32],
         tuple(columns),

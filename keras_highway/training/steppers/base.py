@@ -1,7 +1,6 @@
 """What the training loop asks of a backend."""
 
 import abc
-from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
@@ -45,7 +44,9 @@ class Stepper(abc.ABC):
         self.objective, self.optimizer, self.cluster = objective, optimizer, cluster
         self.batch_size, self.steps_a_call = batch_size, steps_a_call
         self.resident = None if resident is None else ops.convert_to_tensor(resident)
-        self.variables = [*objective.variables, *optimizer.variables]
+        # A rate that callbacks can set is a variable, which the checkpoint holds by itself.
+        rate = optimizer.learning_rate
+        self.variables = [*objective.variables, *(v for v in optimizer.variables if v is not rate)]
         self.prepare()
 
     def prepare(self) -> None:  # noqa: B027
@@ -53,12 +54,7 @@ class Stepper(abc.ABC):
 
     @abc.abstractmethod
     def run(self, chunk: Chunk) -> np.ndarray:
-        """Steps through `chunk`. Returns the sums of the losses and of the right answers."""
-
-    @staticmethod
-    @abc.abstractmethod
-    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        """`model` compiled for one shape of batch. It follows changes to the weights."""
+        """Steps through `chunk`. Returns the sums of the losses and of the scores."""
 
     def sync(self) -> None:  # noqa: B027
         """Brings `variables` up to date. They may be unusable between `run` and this."""
@@ -74,7 +70,7 @@ class Stepper(abc.ABC):
         """One replica's share of what to differentiate, and the two sums that `run` returns."""
         if resident is not None:
             x = ops.take(resident, x, axis=0)
-        losses, right = self.objective(x, y, randoms)
+        losses, scores = self.objective(x, y, randoms)
         total = ops.sum(losses)
         share = total / self.batch_size + self.objective.penalty() / self.cluster.replicas
-        return self.optimizer.scale_loss(share), ops.stack([total, ops.sum(right)])
+        return self.optimizer.scale_loss(share), ops.stack([total, ops.sum(scores)])

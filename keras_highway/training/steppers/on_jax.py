@@ -1,6 +1,5 @@
 """Steps on JAX, where the state goes in and out of one compiled function."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -33,17 +32,6 @@ class BackendStepper(Stepper):
             for variable, value in zip(group, values, strict=True):
                 variable.assign(value)
         self._state = None
-
-    @staticmethod
-    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        variables = model.variables
-
-        @jax.jit
-        def forward(values: list[Tensor], x: Tensor) -> Tensor:
-            with keras.StatelessScope(list(zip(variables, values, strict=True))):
-                return model(x.astype("float32"), training=False).astype("float32")
-
-        return lambda x: np.asarray(forward([variable.value for variable in variables], x))
 
     def _step(self, state: State, resident: Tensor, batch: list[Tensor]) -> tuple[State, Tensor]:
         def loss(trainable: list[Tensor]) -> tuple[Tensor, tuple[list[Tensor], Tensor]]:

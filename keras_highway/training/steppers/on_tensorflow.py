@@ -1,37 +1,11 @@
 """Steps on TensorFlow, under any `tf.distribute` strategy."""
 
-from collections.abc import Callable
-
-import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_highway.inference import backends, hardware
 from keras_highway.layers._common import Tensor
-from keras_highway.training import hardware
 from keras_highway.training.steppers.base import SEED_STATE, Chunk, Stepper
-
-
-def _traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[..., np.ndarray]:
-    """`function` as a graph, traced for the shapes of its first call.
-
-    A `tf.function` would warn of retracing when later stages and runs make their own.
-    """
-    graph = None
-
-    def call(*arguments: Tensor) -> np.ndarray:
-        nonlocal graph
-        tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        if graph is None:
-            compiled = tf.function(function, jit_compile=xla, autograph=False)
-            graph = compiled.get_concrete_function(*tensors)
-        return graph(*tensors).numpy()
-
-    return call
-
-
-def _supports_xla(layer: keras.layers.Layer) -> bool:
-    """Some of Keras's layers do not, such as `RandomRotation`."""
-    return layer.supports_jit and all(map(_supports_xla, getattr(layer, "layers", ())))
 
 
 class BackendStepper(Stepper):
@@ -40,12 +14,14 @@ class BackendStepper(Stepper):
         # the update where that has to wait for other replicas.
         self._gradients, self._one_step = self._differentiate, self._step
         model = self.objective.model
-        xla = hardware.gpu() and (model is None or _supports_xla(model))
+        xla = hardware.gpu() and (model is None or backends.supports_xla(model))
         if xla and self.cluster.strategy:
             self._gradients = tf.function(self._differentiate, jit_compile=True, autograph=False)
         elif xla:
             self._one_step = tf.function(self._step, jit_compile=True, autograph=False)
-        self._run = _traced(self._distributed_step if self.cluster.strategy else self._steps)
+        self._run = backends.traced(
+            self._distributed_step if self.cluster.strategy else self._steps
+        )
 
     def run(self, chunk: Chunk) -> np.ndarray:
         if not self.cluster.strategy:
@@ -73,13 +49,6 @@ class BackendStepper(Stepper):
                 state.assign_add(tf.cast(tf.stack([replica, 0]), state.dtype))
 
         self.cluster.strategy.run(own_masks)
-
-    @staticmethod
-    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        def forward(x: Tensor) -> Tensor:
-            return tf.cast(model(tf.cast(x, tf.float32), training=False), tf.float32)
-
-        return _traced(forward, xla=hardware.gpu() is not None and _supports_xla(model))
 
     def _differentiate(self, resident: Tensor, *batch: Tensor) -> tuple[list[Tensor], Tensor]:
         with tf.GradientTape() as tape:

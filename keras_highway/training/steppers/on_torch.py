@@ -1,14 +1,12 @@
 """Steps on PyTorch, eagerly."""
 
 import zlib
-from collections.abc import Callable
 
-import keras
 import numpy as np
 import torch
 from keras import ops
 
-from keras_highway.training import hardware
+from keras_highway.inference import hardware
 from keras_highway.training.steppers.base import Chunk, Stepper
 
 
@@ -26,12 +24,3 @@ class BackendStepper(Stepper):
                 self.optimizer.apply(gradients, trainable)
                 total += sums
         return ops.convert_to_numpy(total)
-
-    @staticmethod
-    def inference(model: keras.Model) -> Callable[[np.ndarray], np.ndarray]:
-        @torch.no_grad()
-        def forward(x: np.ndarray) -> np.ndarray:
-            outputs = model(ops.cast(x, "float32"), training=False)
-            return ops.convert_to_numpy(ops.cast(outputs, "float32"))
-
-        return forward

@@ -1,0 +1,155 @@
+"""Targets of any task: which task they are for, and the array that it takes."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_highway import tasks
+from keras_highway._text import warn
+from keras_highway.data import labels
+from keras_highway.data.labels import Labels, listed
+from keras_highway.errors import UserError
+from keras_highway.tasks import Classification, MultiLabel, Regression, Task
+from keras_highway.tasks.task import positions
+
+FEW_CLASSES = 20
+"""More different numbers than this may be a quantity."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Numbers:
+    """Targets that are not classes: a row of numbers for each example."""
+
+    names: tuple[str, ...]
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def named(self, names: Sequence[str] | None) -> "Numbers":
+        if names is not None and not len(names) == len(set(names)) == len(self.names):
+            raise UserError(
+                f"class_names needs a different name for each of {len(self.names)} targets"
+            )
+        return self if names is None else Numbers(tuple(names), self.rows)
+
+
+Targets = Labels | Numbers
+
+
+def from_array(values: np.ndarray, what: str, names: Sequence[Any] | None = None) -> Targets:
+    """Classes, if `values` are whole numbers, text or one-hot rows. `names` are of its columns."""
+    if values.dtype.kind == "O":
+        values = np.array(values.tolist())
+    if values.dtype.kind not in "biuf" or values.ndim > 2:
+        return labels.from_array(values, what)
+    rows = values.reshape(len(values), -1)
+    if not (finite := np.isfinite(rows.astype("float32")).all(axis=1)).all():
+        raise UserError(
+            f"the target of example {finite.argmin()} of {what} is NaN or infinite; give it a "
+            "value, or remove it"
+        )
+    found = Numbers(positions(rows.shape[1]) if names is None else tuple(map(str, names)), rows)
+    single = rows.shape[1] == 1
+    one_hot = not single and _are_flags(rows) and (rows.sum(axis=1) == 1).all()
+    if one_hot or (single and (rows.dtype.kind != "f" or (rows % 1 == 0).all())):
+        return dataclasses.replace(labels.from_array(values, what), numbers=found)
+    return found
+
+
+def choose_task(found: Targets, asked: str | None, what: str) -> Task:
+    """The task that was `asked` for, or else the one that the training targets suggest."""
+    kind = tasks.named(asked) if asked else None
+    if kind is None and isinstance(found, Numbers):
+        kind = MultiLabel if _are_flags(found.rows) else Regression
+    if kind is not None and kind.targets != "classes":
+        numbers = _numbers(found)
+        one_hot = kind.targets == "flags" and not (numbers and _are_flags(numbers.rows))
+        one_hot &= isinstance(found, Labels)
+        return kind(found.names if one_hot else _as_numbers(found, what).names)
+    found = _as_classes(found, what)
+    if len(present := found.present()) < 2:
+        raise UserError(f"{what} has one class only, {present[0]!r}; add more")
+    chosen = kind if kind and kind.has_head else Classification
+    return chosen(found.names, found.label_type)  # type: ignore[call-arg]
+
+
+def encoded(found: Targets, task: Task, what: str) -> np.ndarray:
+    """The targets in the terms of `task`, which may be a trained model's."""
+    if task.targets == "classes":
+        found = _as_classes(found, what)
+        return found.indices(task.names, what) if task.has_head else found.codes
+    numbers = _numbers(found)
+    if task.targets == "flags" and isinstance(found, Labels):  # noqa: SIM102
+        if numbers is None or len(numbers.names) != len(task.names):
+            return np.eye(len(task.names), dtype="float32")[found.indices(task.names, what)]
+    numbers = _as_numbers(found, what)
+    if len(numbers.names) != len(task.names):
+        raise UserError(
+            f"{what} has {len(numbers.names)} targets for each example, and the model "
+            f"{len(task.names)}; give one for each of {listed(task.names)}"
+        )
+    if task.targets == "flags" and not _are_flags(numbers.rows):
+        raise UserError(f"the targets of {what} are not all 0 or 1, as {task.name} needs")
+    by_name = collections.Counter(numbers.names) == collections.Counter(set(task.names))
+    order = [numbers.names.index(name) for name in task.names] if by_name else slice(None)
+    return np.ascontiguousarray(numbers.rows[:, order], "float32")
+
+
+def strata(found: Targets, task: Task) -> np.ndarray:
+    """The groups that a split takes its share from."""
+    by_class = isinstance(found, Labels) and task.targets != "numbers"
+    return found.codes if by_class else np.zeros(len(found), "int32")  # type: ignore[union-attr]
+
+
+def warn_of_many_classes(task: Task) -> None:
+    """For a task that was not asked for."""
+    numeric = all(re.fullmatch(r"-?[0-9.]+", name) for name in task.names)
+    if task.targets == "classes" and numeric and len(task.names) > FEW_CLASSES:
+        warn(
+            f"the targets are {len(task.names):,} different numbers, taken as classes; if they are "
+            "a quantity, give --task regression, and if not, --task classification"
+        )
+
+
+def _are_flags(rows: np.ndarray) -> bool:
+    return bool(np.isin(rows, (0, 1)).all())
+
+
+def _numbers(found: Targets) -> Numbers | None:
+    """The targets as the source has them, if those are numbers."""
+    return found if isinstance(found, Numbers) else found.numbers
+
+
+def _as_numbers(found: Targets, what: str) -> Numbers:
+    if numbers := _numbers(found):
+        return numbers
+    assert isinstance(found, Labels)
+    try:  # Folders may be named after a quantity, such as an age.
+        values = np.array(found.names, "float64")
+    except ValueError:
+        values = np.array([np.nan])
+    if not np.isfinite(values).all():
+        raise UserError(
+            f"the targets of {what} are classes, such as {listed(found.names, 2)}, not numbers; "
+            "use --task classification"
+        )
+    return Numbers(positions(1), values[found.codes, None])
+
+
+def _as_classes(found: Targets, what: str) -> Labels:
+    if isinstance(found, Labels):
+        return found
+    if len(found.names) > 1:
+        raise UserError(
+            f"the labels of {what} are rows, but not one-hot; give one class each, or use "
+            f"--task {'multilabel' if _are_flags(found.rows) else 'regression'}"
+        )
+    raise UserError(
+        f"the labels of {what} are not all whole numbers or text; give classes, or use "
+        "--task regression"
+    )

@@ -1,0 +1,71 @@
+"""Compiling a model for inference, on each of Keras's backends."""
+
+from collections.abc import Callable
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_highway.inference import hardware
+from keras_highway.layers._common import Tensor
+
+Compiled = Callable[[np.ndarray], np.ndarray]
+
+
+def compiled(model: keras.Model, finish: Callable[[Tensor], Tensor]) -> Compiled:
+    """`finish(model(x))` for batches of one shape. It follows changes to the weights."""
+
+    def forward(x: Tensor) -> Tensor:
+        structure = 0 if isinstance(model, keras.Sequential) else model.input
+        inputs = keras.tree.pack_sequence_as(structure, [ops.cast(x, "float32")])
+        (outputs,) = keras.tree.flatten(model(inputs, training=False))
+        return finish(ops.cast(outputs, "float32"))
+
+    backend = keras.backend.backend()
+    if backend == "tensorflow":
+        return traced(forward, xla=hardware.gpu() is not None and supports_xla(model))
+    if backend == "jax":
+        return _on_jax(model, forward)
+    if backend == "torch":
+        import torch
+
+        forward = torch.no_grad()(forward)
+    return lambda x: ops.convert_to_numpy(forward(x))
+
+
+def traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[..., np.ndarray]:
+    """`function` as a TensorFlow graph, traced for the shapes of its first call.
+
+    A `tf.function` would warn of retracing when later stages and runs make their own.
+    """
+    import tensorflow as tf
+
+    graph = None
+
+    def call(*arguments: Tensor) -> np.ndarray:
+        nonlocal graph
+        tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arguments]
+        if graph is None:
+            compiling = tf.function(function, jit_compile=xla, autograph=False)
+            graph = compiling.get_concrete_function(*tensors)
+        return graph(*tensors).numpy()
+
+    return call
+
+
+def supports_xla(layer: keras.layers.Layer) -> bool:
+    """Some of Keras's layers do not, such as `RandomRotation`."""
+    return layer.supports_jit and all(map(supports_xla, getattr(layer, "layers", ())))
+
+
+def _on_jax(model: keras.Model, forward: Callable[[Tensor], Tensor]) -> Compiled:
+    import jax
+
+    variables = model.variables
+
+    @jax.jit
+    def stateless(values: list[Tensor], x: Tensor) -> Tensor:
+        with keras.StatelessScope(list(zip(variables, values, strict=True))):
+            return forward(x)
+
+    return lambda x: np.asarray(stateless([variable.value for variable in variables], x))

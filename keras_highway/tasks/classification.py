@@ -1,0 +1,121 @@
+"""One class for each example."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+from keras import ops
+
+from keras_highway.layers._common import Tensor
+from keras_highway.tasks import scores
+from keras_highway.tasks.task import Activation, ClassWeight, Columns, Figures, Task
+
+LabelType = Literal["str", "int", "float", "bool"]
+_TOP = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class Classification(Task):
+    """The answers are each class's probability. One output stands for the second of two classes."""
+
+    label_type: LabelType = "str"
+
+    name = "classification"
+    targets = "classes"
+    activation = "softmax"
+    output = "probabilities"
+    metrics = ("accuracy", "balanced_accuracy", "f1", "roc_auc", "loss")
+    running_metric = "accuracy"
+
+    def answers(self, outputs: Tensor, activation: Activation) -> Tensor:
+        if outputs.shape[-1] > 1:
+            return outputs if activation else ops.softmax(outputs)
+        second = outputs if activation else ops.sigmoid(outputs)
+        return ops.concatenate([1 - second, second], axis=-1)
+
+    def loss_weights(self, class_weight: ClassWeight, targets: np.ndarray) -> np.ndarray:
+        if isinstance(class_weight, Mapping):
+            if self.label_type == "bool":  # Such classes are called 0 and 1, or by their words.
+                spelled = dict(zip(("False", "True"), self.names, strict=False))
+                class_weight = {spelled.get(k, k): v for k, v in class_weight.items()}
+            return self._listed_weights(class_weight)
+        counts = np.bincount(targets, minlength=len(self.names))
+        return (len(targets) / np.count_nonzero(counts) / np.maximum(counts, 1)).astype("float32")
+
+    def loss(
+        self,
+        outputs: Tensor,
+        targets: Tensor,
+        activation: Activation,
+        smoothing: float = 0.0,
+        weights: np.ndarray | None = None,
+    ) -> Tensor:
+        classes, units = len(self.names), outputs.shape[-1]
+        wanted = ops.one_hot(targets, classes, dtype="float32") * (1 - smoothing)
+        wanted += smoothing / classes
+        if units == 1 or activation == "sigmoid":
+            each = ops.binary_crossentropy(
+                wanted[..., -units:], outputs, from_logits=not activation
+            )
+        else:
+            each = -wanted * ops.log(self.answers(outputs, activation) + scores.TINY)
+        loss = ops.sum(each, axis=-1)
+        return loss if weights is None else loss * ops.take(weights, targets)
+
+    def running_score(self, answers: Tensor, targets: Tensor) -> Tensor:
+        return ops.cast(ops.equal(ops.argmax(answers, axis=-1), targets), "float32")
+
+    def outcomes(self, answers: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        own = answers[np.arange(len(targets)), targets]
+        earlier = np.arange(answers.shape[1]) < targets[:, None]  # Among equals, the first wins.
+        rank = ((answers > own[:, None]) | (earlier & (answers == own[:, None]))).sum(axis=1)
+        kept = [targets, answers.argmax(axis=1), rank, own, answers[:, -1]]
+        return np.column_stack(kept).astype("float32")
+
+    def figures(self, outcomes: np.ndarray) -> Figures:
+        labels, predicted, rank = outcomes[:, :3].T.astype("int64")
+        own, last = outcomes[:, 3:].T.astype("float64")
+        counted = (labels, predicted, labels[labels == predicted])
+        counts = (np.bincount(x, minlength=len(self.names)) for x in counted)
+        per_class = dict(zip(self.names, map(scores.retrieval, *counts), strict=True))
+        figures: Figures = {
+            "accuracy": float(np.mean(predicted == labels)),
+            "balanced_accuracy": scores.mean(row["recall"] for row in per_class.values()),
+            "f1": scores.mean(row["f1"] for row in per_class.values()),
+        }
+        if len(self.names) > _TOP:
+            figures["top5_accuracy"] = float(np.mean(rank < _TOP))
+        if len(self.names) == 2:
+            figures["roc_auc"] = scores.roc_auc(labels == 1, last)
+        loss = float(-np.log(own + scores.TINY).mean())
+        return figures | {"loss": loss, "examples": len(labels), "per_class": per_class}
+
+    def warning(self, figures: Figures) -> str | None:
+        rows = figures["per_class"]
+        answered = [name for name, row in rows.items() if row["precision"] is not None]
+        if len(answered) > 1 or sum(row["examples"] > 0 for row in rows.values()) < 2:
+            return None
+        commonest = rows[answered[0]]["examples"] == max(r["examples"] for r in rows.values())
+        return (
+            f"the model only ever answers {answered[0]!r}{', the commonest class' * commonest}, so "
+            f"its accuracy of {figures['accuracy']:.2%} means nothing; if other classes are rare, "
+            "train with class_weight=balanced, and tune with metric=balanced_accuracy"
+        )
+
+    def columns(self, answers: np.ndarray, every: bool = False, top: int = 1) -> Columns:
+        ranked = np.argsort(-answers, axis=1, kind="stable")[:, :top]
+        columns = {}
+        for place, classes in enumerate(ranked.T, start=1):
+            suffix = "" if place == 1 else str(place)
+            columns[f"label{suffix}"] = np.array(self.names, object)[classes]
+            columns[f"probability{suffix}"] = answers[np.arange(len(answers)), classes]
+        return columns | (self._by_name("probability", answers) if every else {})
+
+    def typed(self, columns: Columns) -> Columns:
+        def convert(names: np.ndarray) -> np.ndarray:
+            if self.label_type == "bool":
+                return np.isin(names, ("1", "True", "true", "TRUE"))
+            return names if self.label_type == "str" else names.astype(self.label_type)
+
+        return {k: convert(v) if k.startswith("label") else v for k, v in columns.items()}

@@ -1,0 +1,51 @@
+"""A vector of features for each example."""
+
+import dataclasses
+
+import numpy as np
+from keras import ops
+
+from keras_highway.layers._common import Tensor
+from keras_highway.tasks.task import Activation, Columns, Figures, Task
+
+MOST_COMPARED = 10_000
+"""Neighbours are sought within a seeded sample of this many examples."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Embedding(Task):
+    """A model without its top. It learns under a head that is then dropped, and labels judge it."""
+
+    name = "embedding"
+    targets = "classes"
+    has_head = False
+    output = "embeddings"
+    metrics = ("neighbour_accuracy",)
+
+    def answers(self, outputs: Tensor, activation: Activation) -> Tensor:
+        return outputs if len(outputs.shape) == 2 else ops.reshape(outputs, (-1, len(self.names)))
+
+    def figures(self, outcomes: np.ndarray) -> Figures:
+        """How often an example's nearest other one, by cosine, is of its class."""
+        sample = outcomes[np.random.default_rng(0).permutation(len(outcomes))[:MOST_COMPARED]]
+        labels = sample[:, -1]
+        same = float(np.mean(labels[neighbours(sample[:, :-1])] == labels))
+        return {
+            "neighbour_accuracy": same if len(sample) > 1 else None,
+            "dimensions": len(self.names),
+            "examples": len(outcomes),
+        }
+
+    def columns(self, answers: np.ndarray, every: bool = False, top: int = 1) -> Columns:
+        return self._by_name("embedding", answers)
+
+
+def neighbours(vectors: np.ndarray) -> np.ndarray:
+    """The index of each row's nearest other row, by cosine."""
+    units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    nearest = []
+    for start in range(0, len(units), 1024):
+        similarity = units[start : start + 1024] @ units.T
+        np.fill_diagonal(similarity[:, start:], -np.inf)
+        nearest.append(similarity.argmax(axis=1))
+    return np.concatenate(nearest)

@@ -1,0 +1,73 @@
+"""One number for each example, or several."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+from keras import ops
+
+from keras_highway.layers._common import Tensor
+from keras_highway.tasks import scores
+from keras_highway.tasks.task import Activation, Columns, Figures, Task
+
+
+@dataclasses.dataclass(frozen=True)
+class Regression(Task):
+    """The answers are in the targets' units.
+
+    The loss is the squared error in standard deviations, so that all targets count alike.
+    """
+
+    mean: tuple[float, ...] = (0.0,)
+    deviation: tuple[float, ...] = (1.0,)
+    """This and the mean are each target's, in training."""
+
+    name = "regression"
+    targets = "numbers"
+    output = "values"
+    metrics = ("rmse", "mae", "r2", "loss")
+    running_metric = "mae"
+
+    def fitted(self, targets: np.ndarray) -> Self:
+        mean, deviation = targets.mean(0, dtype="float64"), targets.std(0, dtype="float64")
+        deviation[deviation == 0] = 1
+        return dataclasses.replace(
+            self, mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist())
+        )
+
+    def loss(
+        self,
+        outputs: Tensor,
+        targets: Tensor,
+        activation: Activation,
+        smoothing: float = 0.0,
+        weights: np.ndarray | None = None,
+    ) -> Tensor:
+        errors = (outputs - targets) / np.array(self.deviation, "float32")
+        return ops.mean(ops.square(errors), axis=-1)
+
+    def running_score(self, answers: Tensor, targets: Tensor) -> Tensor:
+        return ops.mean(ops.abs(answers - targets), axis=-1)
+
+    def figures(self, outcomes: np.ndarray) -> Figures:
+        answers, targets = np.hsplit(outcomes.astype("float64"), 2)
+        errors = answers - targets
+        per_target = {
+            name: {
+                "rmse": float(np.sqrt(np.mean(error**2))),
+                "mae": float(np.abs(error).mean()),
+                "r2": scores.ratio(target.var() - np.mean(error**2), target.var()),
+            }
+            for name, error, target in zip(self.names, errors.T, targets.T, strict=True)
+        }
+        return {
+            **{
+                k: scores.mean(row[k] for row in per_target.values()) for k in ("rmse", "mae", "r2")
+            },
+            "loss": float(np.mean((errors / self.deviation) ** 2)),
+            "examples": len(outcomes),
+            "per_target": per_target,
+        }
+
+    def columns(self, answers: np.ndarray, every: bool = False, top: int = 1) -> Columns:
+        return {"value": answers[:, 0]} if len(self.names) == 1 else self._by_name("value", answers)

@@ -1,0 +1,95 @@
+"""Moving trained weights into a newly built model of the zoo."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+import keras
+import numpy as np
+
+from keras_highway.errors import UserError, first_line
+from keras_highway.layers._common import Shape
+from keras_highway.layers.metadata import Description
+from keras_highway.layers.table import Column
+from keras_highway.tasks.task import Activation
+from keras_highway.zoo import loading, pretrained
+from keras_highway.zoo.spec import ModelSpec
+
+HEAD = "predictions"
+"""The name of a zoo model's last layer."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainedWeights:
+    """Arrays by layer, with what it takes to build their model again."""
+
+    source: str
+    layers: Mapping[str, Sequence[np.ndarray]]
+    shape: Shape
+    units: int
+    """Of the head."""
+    description: Description
+    columns: tuple[Column, ...] | None = None
+    activation: Activation = "softmax"
+    """That the head was trained with."""
+
+    def load_into(
+        self, layers: Mapping[str, keras.layers.Layer], skip: Collection[str] = ()
+    ) -> None:
+        """Sets all `layers`, which are under the zoo's names, or fails: none is left random."""
+        for name, layer in layers.items():
+            if not layer.weights or name in skip:
+                continue
+            arrays = self.layers.get(name, ())
+            have, want = [a.shape for a in arrays], [tuple(w.shape) for w in layer.weights]
+            if name == "standardization" and have and arrays[0].size == np.prod(want[0]):
+                arrays, have = [array.reshape(want[0]) for array in arrays], want  # Either format.
+            if have != want:
+                raise UserError(
+                    f"the weights {self.source!r} do not fit layer {name}, which needs shapes "
+                    f"{want}, not {have}; they are for input shape {self.shape} and arguments "
+                    f"{dict(self.description.architecture)}"
+                )
+            layer.set_weights(arrays)
+        if unused := sorted(self.layers.keys() - {*layers, HEAD}):
+            raise UserError(
+                f"the weights {self.source!r} have a layer {unused[0]} that this model lacks; "
+                "build the model that they were trained in"
+            )
+
+
+def read(model: str, weights: str | os.PathLike[str]) -> TrainedWeights:
+    """The weights for the zoo's `model` that a name, a file or a run folder stands for."""
+    source = os.fspath(weights)
+    if record := pretrained.find(source, model):
+        names = tuple(record.class_names)
+        description = Description(names, {}, model, record.architecture, record.crop)
+        return TrainedWeights(
+            source, record.arrays(), tuple(record.input_shape), len(names), description
+        )
+    if not os.path.exists(source):
+        names = tuple(pretrained.available(model))
+        remedy = f"give a path, or one of {', '.join(names)}" if names else "give a path"
+        raise UserError(f"{model} has no weights called {source!r}, and no such file; {remedy}")
+
+    spec = ModelSpec(loading.load(source))
+    if spec.description.model not in (None, model):
+        raise UserError(f"{source} holds {spec.description.model}, not {model}; name that model")
+    return TrainedWeights(
+        source,
+        {layer.name: layer.get_weights() for layer in spec.model.layers if layer.weights},
+        spec.shape if len(spec.input_shape) == 3 else spec.input_shape,
+        spec.model.outputs[0].shape[-1],
+        dataclasses.replace(spec.description, model=model, architecture=spec.architecture),
+        spec.columns,
+        spec.activation if spec.is_trained else "softmax",
+    )
+
+
+def load_weights_file(model: keras.Model, path: str | os.PathLike[str]) -> None:
+    try:
+        model.load_weights(path)
+    except (ValueError, OSError) as error:
+        raise UserError(
+            f"the weights in {os.fspath(path)} do not fit {model.name}: {first_line(error)}"
+        ) from error
