@@ -5,11 +5,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from google.protobuf import text_format
-from tensorflow_serving.config import model_server_config_pb2
 
 from keras_highway import _files
 from keras_highway.errors import UserError
-from keras_highway.serving import publish
+from keras_highway.serving import protos, publish
 
 CONFIG = "models.config"
 
@@ -40,13 +39,11 @@ def configure(folder: str | os.PathLike[str], mount: str | os.PathLike[str] = "/
         if not _is_gone(root, seen_at, model)
     }
     for name in names:
-        new = model_server_config_pb2.ModelConfig(name=name, model_platform="tensorflow")
+        new = protos.ModelConfig(name=name, model_platform="tensorflow")
         model = models.setdefault(name, new)
         if model is new or PurePosixPath(model.base_path).name == name:
             model.base_path = str(seen_at / name)
-    config = model_server_config_pb2.ModelServerConfig(
-        model_config_list={"config": list(models.values())}
-    )
+    config = protos.ModelServerConfig(model_config_list={"config": list(models.values())})
     if config != before:  # Writing it again would lose its comments.
         _files.write_text(root / CONFIG, text_format.MessageToString(config))
     return root / CONFIG
@@ -54,7 +51,7 @@ def configure(folder: str | os.PathLike[str], mount: str | os.PathLike[str] = "/
 
 def read(folder: Path) -> Any:
     """The folder's `ModelServerConfig`, which is empty if it has no file."""
-    path, config = folder / CONFIG, model_server_config_pb2.ModelServerConfig()
+    path, config = folder / CONFIG, protos.ModelServerConfig()
     try:
         return text_format.Parse(path.read_text("utf-8-sig"), config) if path.exists() else config
     except (text_format.ParseError, UnicodeError) as error:

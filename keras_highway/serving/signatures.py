@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from PIL import Image
-from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_highway.data.images.conversion import Form
 from keras_highway.layers._common import Tensor
-from keras_highway.serving import decoding, version_folder
+from keras_highway.serving import decoding, protos, version_folder
 from keras_highway.serving.network import Network, Request
 from keras_highway.serving.standalone import DEFAULT
 
@@ -82,7 +81,7 @@ def read_warm_up(folder: Path) -> list[tuple[str, Request]]:
     """The signature and the inputs of each request that the server will replay."""
     calls = []
     for record in tf.data.TFRecordDataset(str(folder / WARM_UP)).as_numpy_iterator():
-        request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
+        request = protos.PredictionLog.FromString(record).predict_log.request
         inputs = {name: tf.make_ndarray(tensor) for name, tensor in request.inputs.items()}
         calls.append((request.model_spec.signature_name, inputs))
     return calls
@@ -92,7 +91,7 @@ def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
     (folder / WARM_UP).parent.mkdir()
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
         for signature, inputs in calls.items():
-            log: Any = prediction_log_pb2.PredictionLog()
+            log: Any = protos.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature
             for name, array in inputs.items():
                 # A proto that holds one value stands for a tensor that is filled with it.
