@@ -45,6 +45,12 @@ def score(metric: str, value: float | None) -> str:
     return f"{value:.2%}" if value is not None and metric.endswith("accuracy") else figure(value)
 
 
+def metric_title(metric: str) -> str:
+    titles = {"top5_accuracy": "top-5 accuracy", "roc_auc": "ROC AUC", "r2": "R²"}
+    usual = metric.upper() if metric in ("f1", "mae", "rmse") else metric.replace("_", " ")
+    return titles.get(metric, usual)
+
+
 def csv_line(cells: Iterable[object]) -> str:
     """One CSV row. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     buffer = io.StringIO()

@@ -42,6 +42,11 @@ def scrolling(content: Html) -> Html:
     return tag("div", content, class_="scroll")
 
 
+def bar(text: str, share: float) -> Html:
+    """`text`, beside a bar of which `share` is filled."""
+    return join([text, tag("span", tag("i", style=f"width: {share:.1%}"), class_="bar")])
+
+
 def plot(figure: Figure, description: str) -> Html:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=160, facecolor="white", metadata={"Software": None})

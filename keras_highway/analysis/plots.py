@@ -1,4 +1,4 @@
-"""Plots of histories, gates and activations, in one look.
+"""Plots of histories, answers, gates and activations, in one look.
 
 Figures are made without pyplot, so they need no display and change no global setting.
 """
@@ -14,6 +14,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from keras_highway._text import metric_title
+from keras_highway.tasks import TASKS
 
 Row = Mapping[str, Any]
 
@@ -50,7 +53,7 @@ def title(ax: Axes, text: str) -> None:
 
 
 def learning_curves(history: Sequence[Row]) -> Figure:
-    """Loss and accuracy by epoch, after a panel for each stage of pre-training.
+    """The loss and the task's scores by epoch, after a panel for each stage of pre-training.
 
     `history` has the rows of history.csv, as numbers or as text.
     """
@@ -62,8 +65,10 @@ def learning_curves(history: Sequence[Row]) -> Figure:
     plots = [(plain(stage.replace(":", " "), 36), rows, "loss") for stage, rows in stages.items()]
     if fit or not plots:
         plots.append(("Loss", fit, "loss"))
-    if any(len(_series(fit, key)[0]) for key in ("accuracy", "val_accuracy")):
-        plots.append(("Accuracy", fit, "accuracy"))
+    for metric in dict.fromkeys(name for task in TASKS for name in task.metrics if name != "loss"):
+        if any(len(_series(fit, key)[0]) for key in (metric, f"val_{metric}")):
+            heading = metric_title(metric)
+            plots.append((heading[0].upper() + heading[1:], fit, metric))
 
     figure, axes = panels(len(plots), columns=2 if len(plots) in (2, 4) else 3)
     for ax, (name, rows, key) in zip(axes, plots, strict=True):
@@ -72,7 +77,7 @@ def learning_curves(history: Sequence[Row]) -> Figure:
             *_curve(ax, rows, key, color=BLUE, label="training"),
             *_curve(ax, rows, f"val_{key}", color=ORANGE, label="validation"),
         ]
-        if key == "accuracy":
+        if key.endswith("accuracy"):
             ax.yaxis.set_major_formatter(PercentFormatter(1))
         elif values and min(values) > 0 and max(values) > 30 * min(values):
             ax.set_yscale("log")
@@ -162,6 +167,59 @@ def confusion_map(shares: np.ndarray, classes: int) -> Figure:
     ax.set(xlabel="predicted", ylabel="label")
     ax.grid(False)
     return figure
+
+
+def calibration(claimed: np.ndarray, true: np.ndarray, counts: np.ndarray) -> Figure:
+    """Each bin's mean probability against the share that came true, and the bins' sizes."""
+    figure, (curve, sizes) = panels(2, columns=2)
+    title(curve, "Share that came true")
+    curve.axline((0, 0), slope=1, color=INK, linewidth=0.8, linestyle="--")
+    curve.plot(claimed, true, "o-", color=BLUE, clip_on=False)
+    curve.set_ylim(0, 1)
+    curve.yaxis.set_major_formatter(PercentFormatter(1))
+    title(sizes, "Answers in each bin")
+    sizes.bar(np.minimum(claimed * 10 // 1, 9) / 10 + 0.05, counts, width=0.09, color=BLUE)
+    sizes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    for ax in (curve, sizes):
+        ax.set_xlim(0, 1)
+        ax.set_xlabel("probability", fontsize=9, color=INK)
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
+def residuals(names: Sequence[str], answers: np.ndarray, targets: np.ndarray) -> Figure:
+    """A row for each name: its targets and residuals against the answers, and a histogram."""
+    figure, axes = panels(3 * len(names), columns=3, size=(3.4, 3.0))
+    dots = _dots(len(answers)) | {"color": BLUE}
+    line: dict[str, Any] = {"color": ORANGE, "linewidth": 1}
+    for index, name in enumerate(names):
+        fit, trend, spread = axes[3 * index : 3 * index + 3]
+        answer, target = answers[:, index], targets[:, index]
+        title(fit, plain(name) if len(names) > 1 else "Target")
+        fit.scatter(answer, target, **dots)
+        fit.axline((target.mean(), target.mean()), slope=1, **line)
+        title(trend, "Residual")
+        trend.scatter(answer, target - answer, **dots)
+        trend.axhline(0, **line)
+        title(spread, "Examples")
+        spread.hist((target - answer).astype("float64"), 40, color=BLUE)
+        spread.axvline(0, **line)
+        for ax, label in ((fit, "predicted"), (trend, "predicted"), (spread, "residual")):
+            ax.set_xlabel(label, fontsize=9, color=INK)
+            ax.locator_params(nbins=4)
+    return figure
+
+
+def scatter(points: np.ndarray, classes: np.ndarray) -> Figure:
+    figure, (ax,) = panels(1, columns=1, size=(6.4, 4.8))
+    colours = np.array(matplotlib.color_sequences["tab10" if classes.max() < 10 else "tab20"])
+    style = _dots(len(points)) | {"alpha": 0.8}
+    ax.scatter(*points.T, c=colours[classes % len(colours)], **style)
+    return figure
+
+
+def _dots(count: int) -> dict[str, Any]:
+    return {"s": 14 if count < 1000 else 5, "alpha": 0.7 if count < 1000 else 0.3, "linewidths": 0}
 
 
 def _fit_rows(history: Sequence[Row]) -> list[Row]:

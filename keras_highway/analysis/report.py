@@ -9,15 +9,23 @@ from typing import Any
 import keras
 
 from keras_highway import _files
-from keras_highway._text import note
+from keras_highway._text import metric_title, note, score
 from keras_highway._version import __version__
-from keras_highway.analysis import cost, markup, plots, report_errors, report_layers
+from keras_highway.analysis import (
+    cost,
+    importance,
+    markup,
+    plots,
+    report_classes,
+    report_examples,
+    report_layers,
+    report_scores,
+)
 from keras_highway.analysis.markup import Html, tag
-from keras_highway.analysis.survey import Survey, survey
+from keras_highway.analysis.survey import Survey, has_classes, survey
 from keras_highway.errors import UserError
 from keras_highway.inference import evaluation
 from keras_highway.zoo import loading, pretrained
-from keras_highway.zoo.spec import ModelSpec
 
 _TEMPLATE = Path(__file__).with_name("report.html")
 
@@ -38,6 +46,7 @@ def inspect(
         data: Labelled examples, from any source that `evaluate` takes.
         out: A folder. An earlier report in it is replaced.
         split: "test" (all of a source that has no test split), "validation" or "train".
+        task: For a model that does not record its own, as those from `train` do.
         **options: How to read the source, such as `target="species"`.
 
     >>> inspect("run", "sample", "run/report")
@@ -46,25 +55,31 @@ def inspect(
     if path.parent.is_file():
         raise UserError(f"{path.parent} is a file; give a folder for report.html with --out")
     predictor, examples = evaluation.prepare(model, data, task, options, split)
-    spec, network = predictor.spec, predictor.spec.model
+    network = predictor.spec.model
     path.parent.mkdir(parents=True, exist_ok=True)
     note(f"Inspecting {network.name} on {len(examples):,} examples")
 
     found = survey(predictor, examples)
-    names = spec.task.names
     history = _read_history(_history_file(model))
     sections = {
         "Learning curves": _curves(history),
-        "Confusion matrix": report_errors.confusion(found, names),
-        "Worst mistakes": report_errors.mistakes(found, names, spec.columns),
-        "Gates": report_layers.gates(network, found, history),
-        "Gate maps": report_layers.gate_maps(spec, found, names),
-        "Hidden layers": report_layers.hidden_layers(network, found),
+        "Confusion matrix": report_classes.confusion(found),
+        "Scores": report_scores.by_output(found),
+        "Residuals": report_scores.residuals(found),
+        "Embeddings": report_examples.embeddings(found),
+        "Columns that matter": importance.section(found, predictor),
+        "Calibration": report_scores.calibration(found),
+        "Worst mistakes": report_examples.mistakes(found),
+        "Gates": report_layers.gates(found, history),
+        "Gate maps": report_layers.gate_maps(found),
+        "Hidden layers": report_layers.hidden_layers(found),
     }
-    about = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')}"
-    about += "" if split == "test" else f" ({split} split)"
+    subtitle = f"{_name(model, 'A model in memory')}, on {_name(data, 'data in memory')}"
+    subtitle += "" if split == "test" else f" ({split} split)"
+    if warning := predictor.spec.task.warning(found.figures):
+        subtitle += f". Warning: {warning}."
     present = {heading: body for heading, body in sections.items() if body}
-    _files.write_text(path, _page(network.name, about, _headlines(spec, found), present))
+    _files.write_text(path, _page(network.name, subtitle, _headlines(found), present))
     return path
 
 
@@ -108,25 +123,27 @@ def _number(cell: Any) -> float | None:
 def _curves(history: list[plots.Row]) -> Html:
     if not history:
         return tag("p", "There are none: no history.csv with epochs in it lies beside this model.")
-    return markup.plot(plots.learning_curves(history), "Loss and accuracy by epoch")
+    return markup.plot(plots.learning_curves(history), "Loss and score by epoch")
 
 
-def _headlines(spec: ModelSpec, found: Survey) -> dict[str, str]:
-    model = spec.model
+def _headlines(found: Survey) -> dict[str, str]:
+    model, task = found.spec.model, found.spec.task
+    metrics = [name for name in task.metrics[:3] if name != "loss"]
+    outputs = {"classes": "dimensions", "flags": "labels", "numbers": "targets"}[task.targets]
     return {
-        "accuracy": f"{found.correct / found.examples:.2%}",
-        "examples": f"{found.examples:,}",
-        "classes": f"{len(spec.task.names):,}",
+        **{metric_title(name): score(name, found.figures[name]) for name in metrics},
+        "examples": f"{len(found.outcomes):,}",
+        "classes" if has_classes(task) else outputs: f"{len(task.names):,}",
         "parameters": f"{cost.parameters(model):,}",
         "multiply-adds": f"{cost.multiply_adds(model, found.inputs):,}",
     }
 
 
-def _page(title: str, about: str, headlines: dict[str, str], sections: dict[str, Html]) -> str:
+def _page(title: str, subtitle: str, headlines: dict[str, str], sections: dict[str, Html]) -> str:
     anchors = {heading: heading.lower().replace(" ", "-") for heading in sections}
     tiles = (tag("div", tag("dd", value), tag("dt", name)) for name, value in headlines.items())
     body = [
-        tag("header", tag("h1", title), tag("p", about), tag("dl", *tiles)),
+        tag("header", tag("h1", title), tag("p", subtitle), tag("dl", *tiles)),
         tag("nav", *(tag("a", heading, href=f"#{anchor}") for heading, anchor in anchors.items())),
         *(tag("section", tag("h2", h), content, id=anchors[h]) for h, content in sections.items()),
         tag("footer", f"keras_highway {__version__}"),

@@ -3,15 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-import keras
 import numpy as np
 
 from keras_highway.analysis import markup, plots
 from keras_highway.analysis.activations import activation_statistics
 from keras_highway.analysis.gates import gate_statistics, gate_values
 from keras_highway.analysis.markup import Html, tag
-from keras_highway.analysis.survey import Survey
-from keras_highway.zoo.spec import ModelSpec
+from keras_highway.analysis.survey import Survey, has_classes
 
 T = TypeVar("T")
 
@@ -21,8 +19,9 @@ HISTOGRAMS = 12
 _RANKING_IMAGES = 10
 
 
-def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Html | None:
+def gates(found: Survey, history: Sequence[plots.Row]) -> Html | None:
     """Figure 3 of Oyedotun et al. (2020), and the same means during training."""
+    model = found.spec.model
     statistics = gate_statistics(model, found.inputs)
     if not statistics:
         return None
@@ -57,8 +56,9 @@ def gates(model: keras.Model, found: Survey, history: Sequence[plots.Row]) -> Ht
     )
 
 
-def gate_maps(spec: ModelSpec, found: Survey, names: Sequence[str]) -> Html | None:
+def gate_maps(found: Survey) -> Html | None:
     """Figure 9 of Oyedotun et al. (2020)."""
+    spec = found.spec
 
     def values(images: Sequence[np.ndarray]) -> Iterator[dict[str, np.ndarray]]:
         # Two or three images at a time, since every map of a large model would fill the memory.
@@ -77,8 +77,11 @@ def gate_maps(spec: ModelSpec, found: Survey, names: Sequence[str]) -> Html | No
         {name: gates[name][..., chosen] for name, chosen in units.items()}
         for gates in values(list(found.exemplars.values()))
     ]
-    which = "each class" if len(kept) == len(names) else f"{len(kept)} of the classes"
-    parts = [tag("p", f"G for the first image of {which}, in the units that vary most within one.")]
+    which = f"{len(kept)} of the images"
+    if has_classes(spec.task):
+        every = len(kept) == len(spec.task.names)
+        which = f"the first image of {'each class' if every else f'{len(kept)} of the classes'}"
+    parts = [tag("p", f"G for {which}, in the units that vary most within one.")]
     for index, (name, chosen) in enumerate(units.items()):
         g = np.stack([gates[name] for gates in kept])
         # Gates stay near their bias, so the whole range of 0 to 1 would show next to nothing.
@@ -88,23 +91,23 @@ def gate_maps(spec: ModelSpec, found: Survey, names: Sequence[str]) -> Html | No
             f"{name}: {len(chosen)} of {len(variation[name])} maps of {g.shape[1]}×{g.shape[2]}, "
             f"from {low:.2f} (black) to {high:.2f} (white)"
         )
-        content = (tag("summary", summary), _maps(grey, chosen, found, names))
+        content = (tag("summary", summary), _maps(grey, chosen, found))
         parts.append(tag("details", *content) if index else tag("details", *content, open=""))
     return markup.join(parts)
 
 
-def _maps(grey: np.ndarray, units: np.ndarray, found: Survey, names: Sequence[str]) -> Html:
+def _maps(grey: np.ndarray, units: np.ndarray, found: Survey) -> Html:
     rows = [tag("tr", tag("th"), tag("th", "input"), *(tag("th", unit) for unit in units))]
-    for (label, image), maps in zip(found.exemplars.items(), grey, strict=True):
+    for (name, image), maps in zip(found.exemplars.items(), grey, strict=True):
         pictures = [markup.picture(maps[..., i], f"unit {unit}") for i, unit in enumerate(units)]
-        cells = (tag("td", p) for p in (markup.photograph(image, names[label]), *pictures))
-        rows.append(tag("tr", tag("th", names[label], title=names[label], class_="name"), *cells))
+        cells = (tag("td", p) for p in (markup.photograph(image, name), *pictures))
+        rows.append(tag("tr", tag("th", name, title=name, class_="name"), *cells))
     return markup.scrolling(tag("table", *rows, class_="maps"))
 
 
-def hidden_layers(model: keras.Model, found: Survey) -> Html | None:
+def hidden_layers(found: Survey) -> Html | None:
     """Figures 1 and 2 of Lin et al. (2015)."""
-    statistics = activation_statistics(model, found.inputs)
+    statistics = activation_statistics(found.spec.model, found.inputs)
     if not statistics:
         return None
     rows = [
@@ -130,8 +133,7 @@ def hidden_layers(model: keras.Model, found: Survey) -> Html | None:
 
 
 def _bar(share: float) -> Html:
-    filled = tag("i", style=f"width: {share:.1%}")
-    return markup.join([f"{share:.1%}", tag("span", filled, class_="bar")])
+    return markup.bar(f"{share:.1%}", share)
 
 
 def _spread(items: Sequence[T], count: int) -> list[T]:

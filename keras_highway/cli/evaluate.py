@@ -7,10 +7,8 @@ import argparse
 import json
 from typing import Any
 
-from keras_highway._text import figure
+from keras_highway._text import figure, metric_title
 from keras_highway.cli import _options
-
-_TITLES = {"top5_accuracy": "top-5 accuracy", "roc_auc": "ROC AUC"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +36,7 @@ def _table(figures: dict[str, Any]) -> str:
         if isinstance(value, dict):
             tables += ["", *_rows(key.removeprefix("per_"), value)]
         else:
-            lines.append(f"{_TITLES.get(key, key.replace('_', ' ')):20}{figure(value)}")
+            lines.append(f"{metric_title(key):20}{figure(value)}")
     return "\n".join(lines + tables)
 
 

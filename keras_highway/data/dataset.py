@@ -2,7 +2,9 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,10 @@ class Split(abc.ABC):
         """Every example's, in any order."""
         return np.concatenate([labels for _, labels in self.batches(1024)])
 
+    def name_of(self, position: int) -> str:
+        """What a user knows an example by, from its place in the stored order."""
+        return f"no. {position + 1:,}"
+
     def as_classes(self) -> "Split | None":
         """The same examples with class indices, if their targets are one-hot rows."""
         return None
@@ -49,12 +55,21 @@ class Indexed(Split):
     inputs: Any
     labels: np.ndarray
     rows: np.ndarray
+    files: Sequence[str] = dataclasses.field(default=(), kw_only=True)
+    """The path of each of `inputs`, if they came from files."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def targets(self) -> np.ndarray:
         return self.labels[self.rows]
+
+    def name_of(self, position: int) -> str:
+        if not self.files:
+            return super().name_of(position)
+        # A name may hold bytes that are not UTF-8.
+        path = Path(os.fsencode(self.files[self.rows[position]]).decode(errors="replace"))
+        return f"{path.name} in {path.parent.name}" if path.parent.name else path.name
 
     def as_classes(self) -> Split | None:
         if (self.targets().sum(axis=1) != 1).any():

@@ -40,9 +40,13 @@ class Embedding(Task):
         return self._by_name("embedding", answers)
 
 
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+
+
 def neighbours(vectors: np.ndarray) -> np.ndarray:
     """The index of each row's nearest other row, by cosine."""
-    units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    units = unit_vectors(vectors)
     nearest = []
     for start in range(0, len(units), 1024):
         similarity = units[start : start + 1024] @ units.T

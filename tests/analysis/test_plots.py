@@ -27,6 +27,13 @@ def test_each_stage_gets_its_own_scale_and_empty_cells_are_skipped():
     assert dict(matplotlib.rcParams) == settings
 
 
+def test_a_regression_gets_its_own_scores():
+    history = [{"epoch": 1, "loss": 1, "mae": 900, "val_mae": 950, "val_rmse": 1200}]
+    _, rmse, mae = plots.learning_curves(history).axes
+    assert (rmse.get_title("left"), lines(rmse)) == ("RMSE", {"validation": [[1, 1200]]})
+    assert lines(mae) == {"training": [[1, 900]], "validation": [[1, 950]]}
+
+
 def test_pretraining_alone_or_nothing_at_all_can_be_drawn():
     (stage,) = plots.learning_curves([{"stage": "pretrain:a", "epoch": 1, "loss": 1}]).axes
     assert lines(stage) == {"training": [[1, 1]]}

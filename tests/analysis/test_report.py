@@ -9,12 +9,15 @@ import pandas as pd
 import pytest
 from described import labelled
 from PIL import Image
-from sklearn.metrics import confusion_matrix
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import confusion_matrix, f1_score
 
 from keras_highway import UserError, cli, layers, zoo
 from keras_highway.analysis import inspect, survey
 from keras_highway.data.dataset import Indexed
+from keras_highway.inference.predictor import Predictor
 from keras_highway.layers.table import Column, TableEncoder
+from keras_highway.zoo.spec import ModelSpec
 
 NAMES = ["<b>&amp;", '=1+1, "été"', "$x^{$ </style><script>"]
 RANDOM = np.random.default_rng(0)
@@ -79,7 +82,14 @@ def highway(tmp_path_factory):
 def test_the_report_needs_no_other_file_and_names_stay_text(highway):
     page = highway[0]
     assert list(page.sections) == [
-        *("learning-curves", "confusion-matrix", "worst-mistakes", "gates", "gate-maps")
+        *(
+            "learning-curves",
+            "confusion-matrix",
+            "calibration",
+            "worst-mistakes",
+            "gates",
+            "gate-maps",
+        )
     ]
     addresses = [e.get(key) for e in page.root.iter() for key in ("src", "href") if e.get(key)]
     assert all(address.startswith(("data:image/png;", "#")) for address in addresses)
@@ -104,9 +114,9 @@ def test_the_worst_mistakes_come_first_with_their_own_pictures(highway):
     cards = page.sections["worst-mistakes"].findall(".//figure")
     for card, index in zip(cards, worst, strict=True):
         np.testing.assert_array_equal(pixels(card.find("img")), x[index])
-        label, predicted, detail = (part.text for part in card.find("figcaption"))
+        label, predicted, _, name = (part.text for part in card.find("figcaption"))
         assert (label, predicted) == (NAMES[y[index]], f"→ {NAMES[scores[index].argmax()]}")
-        assert detail.endswith(f"no. {index + 1}")
+        assert name == f"no. {index + 1}"
 
 
 def test_gate_figures_and_maps_match_numpy(highway):
@@ -166,11 +176,69 @@ def test_a_survey_spans_batches_and_keeps_a_bounded_sample(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_LIMITS", (50, 50))
     x = RANDOM.normal(size=(9000, 2)).astype("float32")
     model = keras.Sequential([keras.Input((2,)), keras.layers.Softmax()])
-    found = survey.survey(model, Indexed(x, np.zeros(9000, "int32"), np.arange(9000)))
+    found = survey.survey(
+        Predictor(ModelSpec(model)), Indexed(x, np.zeros(9000, "int32"), np.arange(9000))
+    )
     assert [m.position for m in found.mistakes] == np.argsort(x[:, 0] - x[:, 1])[:24].tolist()
-    assert (found.examples, found.correct) == (9000, (x[:, 0] > x[:, 1]).sum())
+    assert (len(found.outcomes), found.wrong) == (9000, (x[:, 0] < x[:, 1]).sum())
     drawn = np.flatnonzero((x[:, None] == found.inputs).all(axis=2).any(axis=1))
     assert len(drawn) == 50 and drawn[0] < 3000 and drawn[-1] > 6000
+
+
+def linear(kernel, activation=None):
+    head = keras.layers.Dense(len(kernel[0]), activation, use_bias=False)
+    model = keras.Sequential([keras.Input((len(kernel),)), head])
+    head.set_weights([np.array(kernel)])
+    return model
+
+
+def test_a_regression_shows_residuals_and_the_columns_that_matter(tmp_path):
+    x = RANDOM.normal(size=(4000, 3)).astype("float32")
+    y = x @ [1, 0, 3]
+    y[17] += 50
+    page = Page(inspect(linear([[1], [0], [3]]), (x, y), tmp_path, task="regression"))
+    assert {"residuals", "scores"} <= page.sections.keys()
+    assert not {"confusion-matrix", "calibration"} & page.sections.keys()
+    assert float(page.root.find(".//dd").text) == pytest.approx(50 / 4000**0.5, abs=1e-3)
+    assert page.rows("worst-mistakes")[1][::3][:2] == ["18", "-50.0000"]
+    # Shuffling a feature of variance 1 and weight w adds 2 w² to the squared error.
+    columns, rises, _ = zip(*page.rows("columns-that-matter")[1:], strict=True)
+    assert columns == ("2", "0", "1")
+    assert list(map(float, rises)) == pytest.approx([18, 2, 0], rel=0.1, abs=1e-5)
+
+
+def test_several_labels_are_scored_each_and_calibrated_together(tmp_path):
+    x = RANDOM.normal(size=(500, 2)).astype("float32")
+    p = 1 / (1 + np.exp(-2 * x))
+    y = (RANDOM.random(p.shape) < p**2).astype("int32")
+    page = Page(inspect(linear(2 * np.eye(2), "sigmoid"), (x, y), tmp_path, task="multilabel"))
+    assert [float(row[4]) for row in page.rows("scores")[1:]] == pytest.approx(
+        f1_score(y, p > 0.5, average=None), abs=1e-4
+    )
+    true, claimed = calibration_curve(y.ravel(), p.ravel(), n_bins=10)
+    gap = np.average(abs(true - claimed), weights=np.histogram(p, 10, (0, 1))[0])
+    assert page.sections["calibration"].find("p").text.endswith(f"{gap:.1%}.")
+    surprise = -np.log(np.where(y, p, 1 - p)) * ((p > 0.5) != y)
+    assert page.rows("worst-mistakes")[1][0] == str(surprise.sum(1).argmax() + 1)
+
+
+def test_pictures_are_named_by_their_files_and_embeddings_show_their_neighbours(tmp_path):
+    for name, level in {"a/dark": 10, "a/dim": 30, "b/&lt;bright": 250, "b/odd": 20}.items():
+        (path := tmp_path / "photos" / f"{name}.png").parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.array([[level, 100]], "uint8")).save(path)
+    flat = [keras.Input((1, 2, 1)), keras.layers.Flatten()]
+    page = Page(inspect(keras.Sequential(flat), tmp_path / "photos", tmp_path, task="embedding"))
+    first = page.sections["embeddings"].find(".//tr")
+    assert [image.get("title") for image in first.iter("img")] == [
+        *("dark.png in a", "odd.png in b", "dim.png in a", "&lt;bright.png in b")
+    ]
+    assert "worst-mistakes" not in page.sections
+
+    model = keras.Sequential([*flat, linear([[0, 1], [1, 0]], "softmax")])
+    page = Page(inspect(model, tmp_path / "photos", tmp_path))
+    assert [c[-1].text for c in page.sections["worst-mistakes"].iter("figcaption")] == [
+        "odd.png in b"
+    ]
 
 
 def test_a_refusal_leaves_the_earlier_report(tmp_path):
@@ -180,8 +248,8 @@ def test_a_refusal_leaves_the_earlier_report(tmp_path):
     model = zoo.mlp(input_shape=(3,), units=2, classes=2)
     with pytest.raises(UserError, match="is a file"):
         inspect(model, data, report)
-    with pytest.raises(UserError, match="classifier"):
-        inspect(keras.Sequential([keras.Input((3,)), keras.layers.Dense(1)]), data, tmp_path)
+    with pytest.raises(UserError, match="one output"):
+        inspect(keras.Sequential([keras.Input((3,)), keras.layers.Reshape((3, 1))]), data, tmp_path)
     model.layers[-1].bias.assign([np.nan, 0])
     with pytest.raises(UserError, match="NaN"):
         inspect(model, data, tmp_path)

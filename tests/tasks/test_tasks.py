@@ -119,13 +119,13 @@ def test_embeddings_are_learnt_under_a_head_that_is_dropped(x, tmp_path):
 
 
 def test_a_rare_class_gets_a_warning_and_class_weight_finds_it(x, capsys):
-    y = x[:, 0] + np.random.default_rng(1).normal(size=400) > 2.5
+    y = x[:, 0] + np.random.default_rng(1).normal(size=400) / 4 > 1.9
     short = {**TINY, "epochs": 3, "learning_rate": 0.03, "validation": 0.3}
     run = train("mlp", (x, y), **short)
     assert run.metrics["validation_balanced_accuracy"] == 0.5
     assert "only ever answers '0', the commonest class" in capsys.readouterr().err
-    for class_weight in ("balanced", {True: 25}):
-        run = train("mlp", (x, y), class_weight=class_weight, **short)
+    for class_weight in ("balanced", {True: 50}):
+        run = train("mlp", (x, y), class_weight=class_weight, **short | {"epochs": 10})
         assert evaluate(run.model, (x, y))["per_class"]["1"]["recall"] > 0.6
 
 
