@@ -47,19 +47,20 @@ def updated(settings: T, changes: Mapping[str, Any], kind: str = "setting") -> T
     for key in changes:
         if key not in known:
             raise unknown(kind, key, known)
-    checked = {key: _checked(key, value, hints[key]) for key, value in changes.items()}
-    return dataclasses.replace(settings, **checked)  # type: ignore[type-var]
+    values = {key: checked(key, value, hints[key]) for key, value in changes.items()}
+    return dataclasses.replace(settings, **values)  # type: ignore[type-var]
 
 
-def _checked(key: str, value: Any, hint: Any) -> Any:
+def checked(key: str, value: Any, hint: Any) -> Any:
+    """`value` as the type `hint` has it."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):  # Always `X | None`.
         absent = value is None or (arguments[0] is not str and str(value) == NONE)
-        return None if absent else _checked(key, value, arguments[0])
+        return None if absent else checked(key, value, arguments[0])
     if origin is Annotated and isinstance(arguments[1], Parser):
         return arguments[1].parse(key, value)
     if origin is Annotated:
-        value = _checked(key, value, arguments[0])
+        value = checked(key, value, arguments[0])
         if not arguments[1].holds(value):
             raise UserError(f"{key} must be {arguments[1].wording}, not {value!r}")
         return value
@@ -69,7 +70,7 @@ def _checked(key: str, value: Any, hint: Any) -> Any:
         return value
     if origin is tuple:  # Always `tuple[X, ...]`. One value stands for a list of one.
         items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_checked(key, item, arguments[0]) for item in items)
+        return tuple(checked(key, item, arguments[0]) for item in items)
     return _scalar(key, value, hint)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_highway.data import arrays, labels, shapes, sources
-from keras_highway.data.images import conversion, folders
+from keras_highway.data.images import conversion, files
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
 from keras_highway.zoo.spec import ModelSpec
@@ -74,15 +74,15 @@ def _of_images(
     paths = []
     for path in inputs:
         skipped: list[str] = []
-        found = folders.image_files(path, skipped) if os.path.isdir(path) else [path]
+        found = files.image_files(path, skipped) if os.path.isdir(path) else [path]
         if not found:
             raise UserError(f"{path} holds no images; give a folder that does")
-        folders.note_skipped(path, skipped)
+        files.note_skipped(path, skipped)
         paths += found
     shape: Any = spec.shape
-    natural = folders.usual_shape(paths) if None in shape else shape
-    files = folders.Files(paths, shapes.for_model(spec, natural, options))
-    for rows, pixels in files.chunks(size):
+    natural = files.usual(paths).shape if None in shape else shape
+    images = files.Files(paths, shapes.for_model(spec, natural, options))
+    for rows, pixels in images.chunks(size):
         yield Batch([paths[row] for row in rows], pixels)
 
 

@@ -21,8 +21,7 @@ def for_training(natural: tuple[int, ...], options: SourceOptions, spec: ModelSp
         shape = tuple(side or natural[axis] for axis, side in enumerate(spec.shape))
         crop = crop or spec.crop
     if len(shape) == 3:
-        size = (options.image_size,) * 2 if options.image_size else shape[:2]
-        return Form((*size, options.channels or shape[2]), crop)
+        return Form((*(options.size or shape[:2]), options.channels or shape[2]), crop)
     if options.image_size or options.channels or options.crop:
         raise UserError("image_size, channels and crop are for images, not vectors; leave them out")
     return Form(shape)

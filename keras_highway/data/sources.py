@@ -15,7 +15,7 @@ from keras_highway._settings import names, updated
 from keras_highway._text import note, warn
 from keras_highway.data import arrays, shapes, splitting, storage, targets, tfds
 from keras_highway.data.dataset import Dataset, Indexed, Split
-from keras_highway.data.images import decoding, folders, idx, records
+from keras_highway.data.images import decoding, files, folders, idx, records
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
@@ -273,7 +273,7 @@ def _fingerprint(splits: dict[str, Split], targets: tuple[str, ...], shape: tupl
     digest = hashlib.blake2b(ascii((targets, shape)).encode(), digest_size=16)
     for name, split in splits.items():
         digest.update(f"{name} {len(split)}".encode())
-        if isinstance(split, records.Streamed | folders.Uncached):
+        if isinstance(split, records.Streamed | files.Uncached):
             digest.update(split.digest)
             continue
         for inputs, labels in split.batches(storage.chunk_rows(shape)):

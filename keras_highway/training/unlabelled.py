@@ -10,7 +10,7 @@ from keras import ops
 
 from keras_highway.data import arrays, shapes, sources, storage
 from keras_highway.data.dataset import Dataset, Indexed, Split
-from keras_highway.data.images import folders
+from keras_highway.data.images import files
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
 from keras_highway.zoo.spec import ModelSpec
@@ -24,9 +24,9 @@ def load(spec: ModelSpec, data: Any, options: SourceOptions) -> Split:
 
         return _split(reading.read_rows(data, options, columns))
     if path and path.is_dir() and not any(entry.is_dir() for entry in path.iterdir()):  # noqa: SIM102
-        if paths := folders.image_files(str(path), []):
-            form = shapes.for_model(spec, folders.usual_shape(paths), options)
-            return _split(folders.Files(paths, form))
+        if paths := files.image_files(str(path), []):
+            form = shapes.for_model(spec, files.usual(paths).shape, options)
+            return _split(files.Files(paths, form))
     if path and path.suffix == ".npz" and path.is_file() and arrays.npz_keys(path).keys() == {"x"}:
         return _from_batches(spec, [arrays.npz_array(path, "x")], options)
     if path or isinstance(data, tuple | Dataset) or sources.is_table(data):

@@ -86,7 +86,7 @@ def test_a_photograph_is_turned_upright(orientation, as_stored):
     exif = Image.Exif()
     exif[0x0112] = orientation
     file = saved(Image.fromarray(as_stored(upright)), "JPEG", exif=exif, quality=95)
-    assert conversion.usual_shape([file]) == (16, 24, 1)
+    assert conversion.usual([file]).shape == (16, 24, 1)
     np.testing.assert_allclose(conversion.read(file, Form((16, 24, 1)))[..., 0], upright, atol=2)
 
 
@@ -124,3 +124,15 @@ def test_the_pixel_limit_is_applied_before_decoding(folder, load, side):
     (root / "a" / "huge.png").write_bytes(content)
     with pytest.raises(ValueError, match=r"huge\.png \(past the limit of 80 million pixels\)"):
         load(root)
+
+
+@pytest.mark.parametrize(
+    "odd", [(0x011A, 2, 3, b"72\0\0"), (0x010F, 11, 1, b"\0\0\x80?")], ids=["text", "float"]
+)
+def test_a_tag_of_an_odd_type_does_not_stop_a_photograph_being_turned(odd):
+    tags = sorted([(0x0112, 3, 1, b"\6\0\0\0"), odd])
+    directory = b"".join(struct.pack("<HHI4s", *tag) for tag in tags)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + directory + bytes(4)
+    stored = np.repeat([[0] * 16 + [255] * 16], 16, axis=0).astype("uint8")
+    pixels = conversion.read(saved(Image.fromarray(stored), "JPEG", exif=exif), Form((32, 16, 1)))
+    np.testing.assert_allclose(pixels[..., 0], np.rot90(stored, -1), atol=2)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from keras_highway import UserError
 from keras_highway.data import storage
-from keras_highway.data.images import conversion, folders
+from keras_highway.data.images import conversion, files
 
 TWO = {"cat": (255, 0, 0), "dog": (0, 0, 255)}
 
@@ -89,11 +89,57 @@ def test_labels_go_by_name_when_the_test_split_lacks_a_class(folder, load, read)
         (["."], "no images in class folders"),
         (["test/a", "test/b"], "no training split"),
         (["train/a", "val/a", "valid/a"], "both val and valid"),
+        (["train", "test"], "look like splits and not classes.*images=COLUMN"),
+        (["Training Images", "val2017"], "look like splits"),
     ],
 )
 def test_a_layout_that_cannot_train_is_explained(folder, load, names, message):
     with pytest.raises(UserError, match=message):
         load(folder(dict.fromkeys(names, "red")))
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("seg_train", "seg_test"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("training_set", "test_set"),
+        ("TrainData", "testset"),
+        ("train", "Test Images"),
+    ],
+)
+def test_splits_are_read_under_their_usual_names(folder, load, train, test):
+    folder({f"{train}/{name}": colour for name, colour in TWO.items()}, count=3)
+    root = folder({f"{test}/cat": "red", f"{test}/dog": "blue", "seg_pred": "green"}, count=2)
+    data = load(root, validation=0)
+    assert (data.task.names, len(data.train), len(data.test)) == (("cat", "dog"), 6, 4)
+
+
+@pytest.mark.parametrize(
+    ("names", "warned"),
+    [
+        (["bus", "train"], False),
+        (["freight_train/2020", "test_tube/glass", "bus/2020"], True),
+        (["freight_train/old", "bus/new"], False),
+        (["fold1/cat", "fold1/dog", "fold2/cat", "fold2/dog"], True),
+    ],
+)
+def test_classes_that_may_be_splits_stay_classes_with_a_warning(
+    folder, load, capsys, names, warned
+):
+    data = load(folder(dict.fromkeys(names, "red")))
+    assert set(data.task.names) == {name.partition("/")[0] for name in names}
+    assert ("are taken as classes" in capsys.readouterr().err) == warned
+
+
+def test_pictures_that_cannot_be_read_are_named_by_class_and_format(folder, load, capsys):
+    (folder(TWO) / "dog/IMG_1.HEIC").touch()
+    load(root := folder({}))
+    assert "dog holds 1 HEIC files" in capsys.readouterr().err
+    (root / "fox").mkdir()
+    (root / "fox/IMG_2.heic").touch()
+    with pytest.raises(UserError, match="fox holds only 1 HEIC"):
+        load(root)
 
 
 def test_no_images(tmp_path, load):
@@ -145,7 +191,7 @@ def test_the_examples_are_the_same_wherever_they_are_kept(folder, load, read, mo
     monkeypatch.setattr(storage, "MEMORY_LIMIT", 100)
     monkeypatch.setattr(storage, "has_room", lambda size: room)
     split = load(root).train
-    assert isinstance(split.inputs, storage.OnDisk if room else folders.Files)
+    assert isinstance(split.inputs, storage.OnDisk if room else files.Files)
     for got, wanted in zip(read(split, seed=3), expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image
 
 from keras_highway.errors import UserError
 
@@ -31,6 +31,16 @@ _FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so it an
 _DRAFT_MARGIN = 8
 """How many times the wanted size a JPEG keeps when it is decoded at a smaller scale."""
 _LUMA = np.array([0.299, 0.587, 0.114], "float32")  # Pillow's weights for mode "L".
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What sets an image of each EXIF orientation upright."""
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -43,6 +53,15 @@ class Form(NamedTuple):
     crop: float | None = None
 
 
+class Usual(NamedTuple):
+    """What some image files are like."""
+
+    shape: tuple[int, int, int]
+    """To train on: the size of most if it is small, and grey if all are."""
+    size: tuple[int, int]
+    """Their median height and width."""
+
+
 class Unreadable(UserError):
     """A file gives no image. The message is the cause alone; the caller knows the file's name."""
 
@@ -51,8 +70,7 @@ def read(file: File, form: Form) -> np.ndarray:
     """The image in `file`, as uint8 of `form.shape`."""
     with _opened(file) as image:
         _draft(image, form)
-        ImageOps.exif_transpose(image, in_place=True)
-        return _pixels(_opaque(_eight_bit(image)), form)
+        return _pixels(_opaque(_eight_bit(_upright(image))), form)
 
 
 def convert(pixels: np.ndarray, form: Form) -> np.ndarray:
@@ -77,19 +95,19 @@ def window(height: int, width: int, form: Form) -> tuple[int, int, int, int]:
     return (height - rows) // 2, (width - columns) // 2, rows, columns
 
 
-def usual_shape(files: Iterable[File]) -> tuple[int, int, int]:
-    """The shape to train on: the size of most `files` if it is small, and grey if all are."""
+def usual(files: Iterable[File]) -> Usual:
     sizes: collections.Counter[tuple[int, int]] = collections.Counter()
     grey = True
     for file in files:
         with contextlib.suppress(Unreadable), _opened(file) as image:
-            if is_small(image.size):
-                ImageOps.exif_transpose(image, in_place=True)
-            sizes[image.height, image.width] += 1
+            # Turning a large one would mean decoding it.
+            width, height = (_upright(image) if is_small(image.size) else image).size
+            sizes[height, width] += 1
             grey &= image.mode != "P" and Image.getmodebase(image.mode) == "L"
     common = [size for size, n in sizes.items() if 2 * n > sizes.total() and is_small(size)]
-    height, width = common[0] if common else (DEFAULT_SIDE, DEFAULT_SIDE)
-    return height, width, 1 if grey else 3
+    default = DEFAULT_SIDE, DEFAULT_SIDE
+    height, width = np.median(list(sizes.elements()) or [default], axis=0).astype(int).tolist()
+    return Usual((*(common[0] if common else default), 1 if grey else 3), (height, width))
 
 
 def is_small(size: tuple[int | None, ...]) -> bool:
@@ -119,6 +137,13 @@ def _draft(image: Image.Image, form: Form) -> None:
     scale = math.gcd(*image.size, 1 << max(spare.bit_length() - 1, 0), 8)
     if form.crop is None and scale > 1:
         image.draft(None, (image.width // scale, image.height // scale))
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes the tags back, and fails on any of an odd type."""
+    image.load()  # This turns a TIFF, and drops its tag.
+    turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return image if turn is None else image.transpose(turn)
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

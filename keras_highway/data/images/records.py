@@ -94,7 +94,7 @@ class EncodedPart(Part):
         if conversion.is_small(self._declared):
             return self._declared
         first = self._records(None).take(decoding.SAMPLED).as_numpy_iterator()
-        return conversion.usual_shape(io.BytesIO(file) for _, file, _ in first)
+        return conversion.usual(io.BytesIO(file) for _, file, _ in first).shape
 
     def read(self, rows: np.ndarray, labels: np.ndarray, form: Form) -> Split:
         by_key = dict(zip(self._keys[rows], labels[rows], strict=True))
