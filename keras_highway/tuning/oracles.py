@@ -7,6 +7,7 @@ import warnings
 from typing import Any
 
 import keras_tuner
+import numpy as np
 from keras_tuner import oracles
 from keras_tuner.engine.trial import Trial, TrialStatus
 from sklearn.exceptions import ConvergenceWarning
@@ -27,7 +28,7 @@ class _Durable(keras_tuner.Oracle):
         _files.write_text(self.folder.oracle, json.dumps({**self.get_state(), "trials": trials}))
 
     def reload(self) -> None:
-        state = json.loads(self.folder.oracle.read_text("utf-8"))
+        state = self.folder.oracle_state()
         self.trials = {trial["trial_id"]: Trial.from_state(trial) for trial in state["trials"]}
         # Not the saved list of ongoing trials, which still has the one that ended last.
         unfinished = [key for key in self.trials if key not in state["end_order"]]
@@ -57,6 +58,8 @@ class _Bayesian(_Durable, oracles.BayesianOptimizationOracle):
 
     def populate_space(self, trial_id: str) -> dict[str, Any]:
         """A random new point takes the place of one that has been tried."""
+        # The stock generator is not saved, so each trial gets its own.
+        self._random_state = np.random.RandomState([self.seed, int(trial_id)])
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             answer = super().populate_space(trial_id)
         proposed = self.get_space()
@@ -81,7 +84,8 @@ def create(study: Study, folder: SearchFolder) -> keras_tuner.Oracle:
     oracle = kinds[name](
         objective=keras_tuner.Objective("score", "max"),
         hyperparameters=space,
-        seed=study.recipe.seed * 10_000 + 1,  # Each draw takes the next seed, and 0 means none.
+        # Each draw takes the next seed, 0 means none, and NumPy takes 32 bits.
+        seed=(study.recipe.seed * 10_000 + 1) % 2**32,
         **({"max_epochs": study.recipe.epochs} if name == "hyperband" else {}),
     )
     oracle.study, oracle.folder, oracle.max_trials, oracle.verbose = study, folder, study.trials, 0

@@ -7,12 +7,14 @@ import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from keras_highway import _files
 from keras_highway._text import csv_line
 from keras_highway.errors import UserError
 from keras_highway.tasks.task import direction
 from keras_highway.tuning import plot
+from keras_highway.tuning.space import frozen
 from keras_highway.tuning.study import Study
 from keras_highway.tuning.trial import Trial
 
@@ -47,6 +49,7 @@ class SearchFolder:
         with _files.claiming(self.path):
             if self._study.exists():
                 self.require(study)
+                self._require_trials()
             elif taken := [name for name in _OUTPUTS if (self.path / name).exists()]:
                 raise UserError(f"{self.path} already holds {taken[0]}; choose another --out")
             _files.write_text(self._study, study.to_json())
@@ -68,6 +71,22 @@ class SearchFolder:
                 "repeat its command to resume it, or choose another --out"
             )
 
+    def _require_trials(self) -> None:
+        """Without a finished trial's record, a worse one could take the winner's place."""
+        recorded = {trial.trial for trial in self.trials()}
+        ended = {int(number) for number in self.oracle_state().get("end_order", ())}
+        if ended - recorded or (not recorded and (self.path / "trials.csv").exists()):
+            raise UserError(
+                f"{self.run(min(ended - recorded, default=0)) / 'trial.json'} is gone, so this "
+                "search cannot go on; its results stay as they are. Restore trials/, or choose "
+                "another --out"
+            )
+
+    def oracle_state(self) -> dict[str, Any]:
+        """Empty before the first trial."""
+        remedy = "delete it, and the search goes on from its finished trials"
+        return _read(self.oracle, remedy) if self.oracle.exists() else {}
+
     def run(self, number: int) -> Path:
         """A trial's run folder."""
         return self.path / "trials" / f"{number:03}"
@@ -79,12 +98,11 @@ class SearchFolder:
 
     def trial(self, number: int) -> Trial | None:
         path = self.run(number) / "trial.json"
-        return Trial(**json.loads(path.read_text("utf-8"))) if path.exists() else None
+        return _trial(path) if path.exists() else None
 
     def trials(self) -> list[Trial]:
         """Those that are finished, in the order in which they began."""
-        paths = self.path.glob("trials/*/trial.json")
-        found = (Trial(**json.loads(path.read_text("utf-8"))) for path in paths)
+        found = map(_trial, self.path.glob("trials/*/trial.json"))
         return sorted(found, key=lambda trial: trial.trial)
 
     def publish(self, study: Study, final: bool = False) -> None:
@@ -97,8 +115,10 @@ class SearchFolder:
         best = winner(trials, study.metric)
         if best and best != self._published:
             for source, name in (("model.keras", "best.keras"), ("recipe.toml", "best.toml")):
-                with _files.replacing(self.path / name) as temporary:
-                    shutil.copyfile(self.run(best.trial) / source, temporary)
+                # Once it is published, a user may have deleted the winner's copy.
+                if (path := self.run(best.trial) / source).exists():
+                    with _files.replacing(self.path / name) as temporary:
+                        shutil.copyfile(path, temporary)
             self._published = best
         for trial in trials:
             (self.run(trial.trial) / "checkpoint.npz").unlink(missing_ok=True)
@@ -108,3 +128,15 @@ class SearchFolder:
             with _files.replacing(self.path / "search.png") as temporary:
                 plot.overview(study, trials, best).savefig(temporary)
             self._plotted = time.monotonic()
+
+
+def _read(path: Path, remedy: str) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise UserError(f"{path} is damaged; {remedy}") from error
+
+
+def _trial(path: Path) -> Trial:
+    values = _read(path, "restore it, or choose another --out")
+    return Trial(**values | {"settings": {k: frozen(v) for k, v in values["settings"].items()}})

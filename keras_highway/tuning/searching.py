@@ -70,7 +70,7 @@ def search(
     study, dataset = studies.prepare(model, data, recipe, space, settings)
     folder = SearchFolder(Path(out))
     if role == "worker":
-        tuner.work(study, folder, dataset)
+        tuner.work(study, folder, dataset, data)
     else:
         with folder.claimed(study):
             done = len(folder.trials())
@@ -83,7 +83,7 @@ def search(
                 del dataset
                 supervise(study, folder, workers)
             else:
-                tuner.work(study, folder, dataset)
+                tuner.work(study, folder, dataset, data)
             folder.publish(study, final=True)
 
     trials = folder.trials()

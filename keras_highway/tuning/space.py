@@ -19,8 +19,10 @@ from keras_highway.zoo import registry
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 GRID_POINTS = 4
-_SHARED = ("model", "data", "test_data", "weights", "metric", *_settings.names(SourceOptions))
-"""Settings that decide how the data is read, which happens once, or how trials are scored."""
+_SHARED = {"model", "data", "test_data", "weights", "metric", *_settings.names(SourceOptions)} - {
+    "image_size"
+}
+"""Settings that decide which examples there are, or how trials are scored."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,6 +88,11 @@ def varies(entry: Any) -> bool:
     return isinstance(entry, list | tuple | Mapping)
 
 
+def frozen(value: Any) -> Any:
+    """A value of a choice as it was before JSON held it. A rectangle's size is a tuple."""
+    return tuple(value) if isinstance(value, list) else value
+
+
 def default(recipe: Recipe) -> dict[str, Any]:
     """The entries of a model's default space, which lies around the recipe's own values."""
     entries = registry.entry(recipe.model).configured(recipe.architecture).search_space()
@@ -106,12 +113,12 @@ def parse(entries: Mapping[str, Any], recipe: Recipe) -> Space:
 def _checked(key: str, value: Any, recipe: Recipe) -> Any:
     """`value` in the setting's own type."""
     checked = recipe.updated({key: value})
-    value = checked.architecture[key] if key in checked.architecture else getattr(checked, key)
+    value = {**vars(checked), **vars(checked.options), **checked.architecture}[key]
     return _settings.NONE if value is None else value
 
 
 def _choice(key: str, entry: Any, recipe: Recipe) -> Choice:
-    if not entry or any(map(varies, entry)):
+    if not entry or (key != "image_size" and any(map(varies, entry))):
         raise UserError(f"the space's {key} is {entry!r}; give a list of one or more plain values")
     values, errors = [], []
     for value in entry:

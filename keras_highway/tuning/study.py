@@ -70,7 +70,9 @@ class Study:
     def from_json(cls, text: str) -> "Study":
         values = without_format(json.loads(text), "search.json")
         space: Space = {
-            key: Range(**entry) if isinstance(entry, dict) else Choice(tuple(entry))
+            key: Range(**entry)
+            if isinstance(entry, dict)
+            else Choice(tuple(map(spaces.frozen, entry)))
             for key, entry in values["space"].items()
         }
         recipe = Recipe().updated(values["recipe"])
@@ -127,6 +129,11 @@ def prepare(
     metric = complete.chosen_metric(dataset.task) or dataset.task.metrics[0]
     # No trial can be scored on a test split that it never gets.
     return Study(complete, parsed, options, dataset.fingerprint, metric), without_test(dataset)
+
+
+def read_data(recipe: Recipe, source: Any = None) -> Dataset:
+    """A complete recipe's data, without its test split. `source` is data that it cannot name."""
+    return without_test(plan(recipe.model, recipe.data or source, settings=vars(recipe))[1])
 
 
 def without_test(data: Dataset) -> Dataset:

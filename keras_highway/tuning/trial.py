@@ -9,13 +9,15 @@ from typing import Any, Literal
 
 import keras
 
+from keras_highway._text import note
 from keras_highway.analysis import cost
 from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.training import building, stages
 from keras_highway.training.cache import StageCache
+from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.session import Diverged
-from keras_highway.tuning.study import Study
+from keras_highway.tuning.study import Study, read_data
 from keras_highway.zoo import loading
 
 LATENCY_SECONDS = 0.2
@@ -44,10 +46,21 @@ class Trial:
 
 
 def run(
-    number: int, settings: dict[str, Any], study: Study, data: Dataset, out: Path, cache: StageCache
+    number: int,
+    settings: dict[str, Any],
+    study: Study,
+    data: Dataset,
+    out: Path,
+    cache: StageCache,
+    source: Any = None,
 ) -> Trial:
-    """Trains in the run folder `out`, or resumes there. A trial's own fault is not raised."""
+    """Trains in the run folder `out`, or resumes there. A trial's own fault is not raised.
+
+    `data` is read again from its `source` if the trial has an image size of its own.
+    """
     try:
+        if "image_size" in settings:
+            data = read_data(study.recipe.updated(settings), source)
         return Trial(number, settings, **_outcome(settings, study, data, out, cache))
     except OSError:  # A full disk would fail every trial, and they must be run again.
         raise
@@ -79,6 +92,7 @@ def _outcome(
     if (out / "metrics.json").exists():  # The search was killed just after this run finished.
         model, metrics = loading.load(out), json.loads((out / "metrics.json").read_text())
     else:
+        _drop_if_damaged(out / "checkpoint.npz")
         result = stages.run(recipe, data, out, cache=cache)
         model, metrics = result.model, result.metrics
     if not math.isfinite(metrics["validation_loss"]):
@@ -94,6 +108,15 @@ def _outcome(
         "seconds": metrics["seconds"],
         **(costs or _costs(model)),
     }
+
+
+def _drop_if_damaged(checkpoint: Path) -> None:
+    try:
+        if checkpoint.exists():
+            Checkpoint.from_bytes(checkpoint.read_bytes())
+    except UserError:
+        note(f"{checkpoint} is damaged, so this trial starts again")
+        checkpoint.unlink()
 
 
 def _costs(model: keras.Model) -> dict[str, Any]:

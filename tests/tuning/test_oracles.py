@@ -1,6 +1,7 @@
 """The oracles, resuming and refusals, with a formula in the place of training."""
 
 import itertools
+import shutil
 
 import pytest
 
@@ -89,6 +90,37 @@ def test_an_interruption_at_any_write_loses_and_repeats_nothing(run, formula, or
         assert run(str(stop), **settings).trials == whole
         assert formula == list(range(finished, len(whole)))
     assert stop > 10
+
+
+def test_bayesian_goes_on_as_if_it_had_not_stopped(run):
+    run("broken", oracle="bayesian", trials=4)  # The fourth is the first that is not random.
+    trials = [run(out, oracle="bayesian", trials=6).trials for out in ("broken", "whole")]
+    assert trials[0] == trials[1]
+
+
+@pytest.mark.parametrize("gone", [["trials"], ["trials/001"], ["trials", "oracle.json"]])
+def test_a_search_that_lost_its_trials_keeps_its_winner(run, tmp_path, gone):
+    run(trials=3)
+    for path in (tmp_path / "search" / name for name in gone):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    files = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    with pytest.raises(UserError, match=r"trial\.json is gone"):
+        run(trials=5)
+    assert files == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_a_cut_file_is_named_and_a_search_outlives_its_oracle(run, formula, tmp_path):
+    first = run(trials=3)
+    for name in ("trials/001/trial.json", "oracle.json"):
+        whole = (path := tmp_path / "search" / name).read_bytes()
+        path.write_bytes(whole[:20])
+        with pytest.raises(UserError, match=f"{path.name} is damaged"):
+            run(trials=4)
+        path.write_bytes(whole)
+    path.unlink()
+    next(tmp_path.glob("search/trials/*/model.keras")).unlink()
+    assert run(trials=3).trials == first.trials and formula == [0, 1, 2]
+    assert (tmp_path / "search/best.keras").read_text() == str(first.best["trial"])
 
 
 def test_more_trials_extend_a_finished_search(run, formula):

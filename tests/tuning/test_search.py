@@ -108,6 +108,30 @@ def test_a_full_disk_stops_the_search_and_loses_no_training(rows, tiny, tmp_path
     assert search("zlin_higgs", rows, tmp_path, trials=1, **tiny).best["status"] == "completed"
 
 
+def test_a_trial_with_a_cut_checkpoint_starts_again(rows, tiny, tmp_path, monkeypatch):
+    def cut(recipe, data, out, cache):
+        out.mkdir(parents=True)
+        (out / "checkpoint.npz").write_bytes(b"PK\x03\x04")
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stages, "run", cut)
+        search("zlin_higgs", rows, tmp_path, trials=1, **tiny)
+    assert search("zlin_higgs", rows, tmp_path, trials=1, **tiny).best["status"] == "completed"
+
+
+def test_image_sizes_are_searched_and_the_winner_has_its_own(tmp_path):
+    x = np.random.default_rng(0).integers(256, size=(20, 8, 8, 1), dtype="uint8")
+    settings = {"space": {"image_size": [4, [3, 6]]}, "oracle": "grid", "units": 2, "depth": 1}
+    search("mlp", (x, np.arange(20) % 2), tmp_path, epochs=1, trials=1, **settings)
+    result = search("mlp", (x, np.arange(20) % 2), tmp_path, epochs=1, **settings)
+    square, oblong = result.trials
+    assert (square["image_size"], oblong["image_size"]) == (4, (3, 6))
+    assert oblong["parameters"] - square["parameters"] == 2 * (3 * 6 - 4 * 4)
+    shape = keras.saving.load_model(tmp_path / "best.keras").input_shape[1:3]
+    assert shape == [(4, 4), (3, 6)][result.best["trial"]]
+
+
 def test_a_highway_model_is_searched_over_its_default_space(tmp_path):
     x = np.random.default_rng(0).integers(256, size=(20, 16, 16, 1), dtype="uint8")
     result = search("hwcc19", (x, np.arange(20) % 2), tmp_path, trials=1, epochs=1, width=0.0625)

@@ -55,7 +55,7 @@ def test_a_range_has_its_settings_type_however_its_ends_are_written():
         ({"space": {"dropout": {"min": 0, "max": 0.5, "log": True}}}, "above 0"),
         ({"space": {"dropout": {"min": 0, "max": 1}}}, "below 1"),
         ({"space": {"optimizer": {"min": "adamw", "max": "sgd"}}}, "list of values"),
-        ({"space": {"image_size": [8, 16]}}, "share one image_size"),
+        ({"space": {"limit": [80, 160]}}, "share one limit"),
         ({"space": {"epochs": [1, 2]}, "oracle": "hyperband"}, "chooses each trial's epochs"),
         ({"space": {"units": [1, 2]}, "units": 4}, "nothing is left"),
         ({"space": "missing.toml"}, "does not exist"),
