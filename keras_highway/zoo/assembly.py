@@ -95,7 +95,8 @@ def build(
     if pooling and len(x.shape) == 4:
         x = _POOLS[pooling](name=f"{pooling}_pool")(x)
     if interface.include_top:
-        x = _head(dense.drop(x, family.dropout, "top"), interface, entry.classes)
+        # The head draws its seed before the dropout does, as stored recipes expect.
+        x = _head(interface, entry.classes)(dense.drop(x, family.dropout, "top"))
 
     theirs = {id(tensor) for tensor in graph.upstream(start)}
     own = [graph.producer(tensor)[0] for tensor in graph.upstream(x) if id(tensor) not in theirs]
@@ -108,7 +109,7 @@ def build(
     return keras.Model(inputs, x, name=name or model)
 
 
-def _head(x: Tensor, interface: Interface, default_classes: int) -> Tensor:
+def _head(interface: Interface, default_classes: int) -> keras.layers.Dense:
     classes = default_classes if interface.classes is None else interface.classes
     named = bool(interface.description.class_names)
     return (metadata.Dense if named else keras.layers.Dense)(
@@ -117,7 +118,7 @@ def _head(x: Tensor, interface: Interface, default_classes: int) -> Tensor:
         dtype="float32",
         name=HEAD,
         **(dataclasses.asdict(interface.description) if named else {}),
-    )(x)
+    )
 
 
 def _source(interface: Interface, default_shape: Shape) -> tuple[Tensor, Tensor]:
