@@ -15,7 +15,7 @@ from keras_highway.zoo import loading, pretrained
 
 def build(folder: Path, mount: str) -> None:
     for model in zoo.list_models():
-        for data in pretrained.available(model):
+        for data in pretrained.shipped(model):
             source, base = f"{model}:{data}", folder / f"{model}_{data}"
             print(up_to_date(source, base) or serving.export(source, base))
     print(serving.configure(folder, mount))

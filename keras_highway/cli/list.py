@@ -15,8 +15,8 @@ def run(arguments: argparse.Namespace) -> None:
 
         print("\n".join(recipe_files.names()))
         return
-    print(f"{'model':12}{'input':12}{'classes':>7}  weights")
+    print(f"{'model':15}{'input':12}{'classes':>7}  weights")
     for name in list_models():
         _, shape, classes = registry.entry(name)
         weights = ", ".join(pretrained.available(name))
-        print(f"{name:12}{'×'.join(map(str, shape)):12}{classes:7}  {weights}".rstrip())
+        print(f"{name:15}{'×'.join(map(str, shape)):12}{classes:7}  {weights}".rstrip())

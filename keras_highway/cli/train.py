@@ -8,7 +8,8 @@ import argparse
 from keras_highway._text import score
 from keras_highway.cli import _options
 
-_FLAGS = "model data out recipe epochs batch_size seed weights target test_data task".split()  # noqa: SIM905
+_FLAGS = ("model", "data", "out", "recipe", "epochs", "batch_size", "seed", "weights", "teacher")
+_SOURCE = ("target", "test_data", "task")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--epochs", type=int, metavar="N")
     add("--batch-size", type=int, metavar="N")
     add("--seed", type=int, metavar="N")
-    add("--weights", metavar="NAME|FILE", help="fine-tune these: cifar10, a run or a .keras file")
+    add("--weights", metavar="NAME|FILE", help="fine-tune these: imagenet, cifar10 or a run")
+    add("--teacher", metavar="RUN", help="learn from this model's answers, besides the labels")
     add("--target", metavar="COLUMN", help="a table's column of labels")
     add("--test-data", metavar="SRC", help="a source to report on")
     _options.add_task(parser, "what the targets suggest")
@@ -31,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_highway import tasks
     from keras_highway.training.train import train
 
-    metrics = train(**_options.settings(arguments, *_FLAGS)).metrics
+    metrics = train(**_options.settings(arguments, *_FLAGS, *_SOURCE)).metrics
     metric = tasks.named(metrics["task"]).metrics[0]
     for split in ("validation", "test"):
         if f"{split}_{metric}" in metrics:

@@ -11,7 +11,7 @@ from keras_highway._text import score
 from keras_highway.cli import _options
 
 _FLAGS = ("space", "recipe", "workers", "oracle", "trials", "max_parameters", "max_latency")
-_TRAINING = ("epochs", "batch_size", "seed", "weights", "target", "task")
+_TRAINING = ("epochs", "batch_size", "seed", "weights", "teacher", "target", "task")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=int, metavar="N")
     add("--seed", type=int, metavar="N", help="of the oracle and of every trial")
     add("--weights", metavar="NAME|FILE", help="every trial fine-tunes these")
+    add("--teacher", metavar="RUN", help="every trial learns from this model's answers")
     add("--target", metavar="COLUMN", help="a table's column of labels")
     _options.add_task(parser, "what the targets suggest")
     _options.add_set(parser, "a recipe key, a model argument or an option of the source")

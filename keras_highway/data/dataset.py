@@ -3,12 +3,13 @@
 import abc
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from keras_highway.data.images.conversion import Form
 from keras_highway.layers.table import Column
 from keras_highway.tasks import Task
 
@@ -102,3 +103,5 @@ class Dataset:
     """A digest that changes when the examples do, but not when their files are moved."""
     columns: tuple[Column, ...] | None = None
     """For a table, its feature columns with their training statistics."""
+    reread: Callable[[Form], Split] | None = None
+    """For images, what reads the training split again in another form."""

@@ -47,14 +47,14 @@ def load(
     test_data: Any = None,
     options: SourceOptions = _DEFAULTS,
     spec: ModelSpec | None = None,
-    check_shape: Callable[[tuple[int, ...]], None] = lambda shape: None,
+    settle: Callable[[Form, tuple[int, ...]], Form] = lambda form, natural: form,
 ) -> Dataset:
     """The examples of `source`, with those of `test_data` in place of its test split.
 
     Args:
         spec: Of a model that is to be trained further. Images get its shape and crop, and tables
             its columns.
-        check_shape: May refuse the images' shape, before they are decoded.
+        settle: May change or refuse the examples' form, given their own shape, before decoding.
     """
     if isinstance(source, Dataset):
         if test_data is not None:
@@ -64,7 +64,7 @@ def load(
     if is_table(source):
         data = _load_table(source, test_data, options, spec)
     else:
-        data = _load_parts(source, test_data, options, spec, check_shape)
+        data = _load_parts(source, test_data, options, spec, settle)
     if options.task is None:
         targets.warn_of_many_classes(data.task)
     if odd := [name for name in data.task.names if name != name.encode(errors="replace").decode()]:
@@ -85,7 +85,7 @@ def _load_parts(
     test_data: Any,
     options: SourceOptions,
     spec: ModelSpec | None,
-    check_shape: Callable[[tuple[int, ...]], None],
+    settle: Callable[[Form, tuple[int, ...]], Form],
 ) -> Dataset:
     parts = _parts(source)
     others = parts if test_data is None else _held_out(_parts(test_data))
@@ -106,8 +106,7 @@ def _load_parts(
         split: targets.encoded(part.labels.named(options.class_names), task, part.name)
         for split, (part, _) in chosen.items()
     }
-    form = shapes.for_training(train.shape, options, spec)
-    check_shape(form.shape)
+    form = settle(shapes.for_training(train.shape, options, spec), train.shape)
     if isinstance(train, folders.FolderPart | records.EncodedPart) and not (
         options.image_size or spec
     ):
@@ -121,6 +120,7 @@ def _load_parts(
         task,
         form.shape,
         _fingerprint(splits, task.names, form.shape),
+        reread=functools.partial(train.read, chosen["train"][1], codes["train"]),
     )
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from keras_highway.data.dataset import Indexed, Split
-from keras_highway.training.augmentation import RANDOM_NUMBERS
+from keras_highway.training.augmentation import random_numbers
 from keras_highway.training.steppers.base import Chunk, Stepper
 
 
@@ -46,9 +46,5 @@ def _chunks(split: Split, stepper: Stepper, seed: int, first_step: int) -> Itera
         else:
             batches = list(itertools.islice(stream, count))
             x, y = (np.stack(arrays)[:, mine] for arrays in zip(*batches, strict=True))
-        # Each step has its own stretch of one random sequence, however the steps are chunked.
-        random = np.random.Generator(
-            np.random.PCG64([seed, 1]).advance(start * size * RANDOM_NUMBERS)
-        )
-        randoms = (random.random((count, size, RANDOM_NUMBERS)) * (1 - 2**-20)).astype("float32")
+        randoms = random_numbers(seed, start, count, size)
         yield Chunk(x, y.astype("float32" if y.dtype.kind == "f" else "int32"), randoms[:, mine])

@@ -12,15 +12,19 @@ from keras_highway.analysis.gates import GateLogger
 from keras_highway.data.dataset import Dataset
 from keras_highway.inference.predictor import Predictor
 from keras_highway.tasks.task import direction
-from keras_highway.training import building, loop, scaling
+from keras_highway.training import building, freezing, head, loop, scaling
+from keras_highway.training.averaging import averaged
 from keras_highway.training.callbacks import Callbacks
+from keras_highway.training.distillation import Distillation
 from keras_highway.training.objectives import Supervised
 from keras_highway.training.session import Session
+from keras_highway.training.teaching import TaughtDataset
 from keras_highway.zoo import graph, heads
 from keras_highway.zoo.precision import with_policy
 from keras_highway.zoo.spec import ModelSpec
 
 STAGE = "fit"
+_UNDONE = "fit undone"
 _GATE_EXAMPLES = 32
 
 
@@ -30,9 +34,41 @@ def fit(session: Session, data: Dataset, callbacks: Sequence[keras.callbacks.Cal
         return
     with scaling.standardised(session.model, data.task) as model:
         spec = training_copy(session, model, data)
-        _run(session, spec, data, callbacks)
+        with freezing.frozen(spec.model, session.recipe.freeze):
+            _run(session, spec, data, callbacks)
         model.set_weights(session.state.best or spec.model.get_weights())
+    if session.recipe.head_first:
+        _keep_the_better(session, data, bool(callbacks))
     session.finish(STAGE)
+
+
+def kept_stage(session: Session) -> str:
+    """The stage whose result a run with `head_first` ends with."""
+    finished = session.state.finished
+    return STAGE if STAGE in finished and _UNDONE not in finished else head.STAGE
+
+
+def _keep_the_better(session: Session, data: Dataset, had_callbacks: bool) -> None:
+    """Goes back to the head on frozen features, if fine-tuning did worse on validation data."""
+    state = session.state
+    frozen, tuned = ([r for r in state.history if r["stage"] == s] for s in (head.STAGE, STAGE))
+    if not (data.validation and frozen):
+        return
+    metric = session.recipe.chosen_metric(data.task) or data.task.metrics[0]
+    row = tuned[-1]
+    if had_callbacks or state.best:  # The weights may be an earlier epoch's.
+        figures = session.figures(Predictor(building.labelled(session, data)), data.validation)
+        row = {f"val_{key}": value for key, value in figures.items() if value is not None}
+    if _badness(row, metric) > _badness(frozen[-1], metric):
+        session.model.set_weights(state.model)
+        state.finished.append(_UNDONE)
+        if session.cluster.is_chief:
+            note("fine-tuning did worse on validation data, so the head on frozen features is kept")
+
+
+def _badness(row: dict[str, Any], metric: str) -> tuple[float, float]:
+    sign = direction(metric)
+    return -sign * row.get(f"val_{metric}", -sign * math.inf), row["val_loss"]
 
 
 def training_copy(session: Session, model: keras.Model, data: Dataset) -> ModelSpec:
@@ -50,20 +86,31 @@ def _run(
 ) -> None:
     recipe, state, task = session.recipe, session.state, spec.task
     predictor = Predictor(spec)
-    probe, _ = next(iter((data.validation or data.train).batches(_GATE_EXAMPLES, seed=0)))
+    count = min(_GATE_EXAMPLES, predictor.batch_size)
+    probe, _ = next(iter((data.validation or data.train).batches(count, seed=0)))
     gates = GateLogger(spec.in_layout(probe))
     gates.set_model(spec.model)
     monitored = [getattr(callback, "monitor", "").removeprefix("val_") for callback in callbacks]
     metric = recipe.chosen_metric(task) or "loss"
     shown = dict.fromkeys(["loss", task.running_metric, task.metrics[0], metric, *monitored])
 
-    def badness(row: dict[str, Any]) -> tuple[float, float]:
-        return -direction(metric) * row.get(f"val_{metric}", -direction(metric) * math.inf), row[
-            "val_loss"
-        ]
+    objective, split = Supervised(spec, recipe, data.train), data.train
+    if isinstance(data, TaughtDataset):
+        with session.cluster.scope():
+            objective, split = Distillation(spec, recipe, data, session.policy), data.lessons
 
     class Validating(Callbacks):
+        averages: keras.Optimizer | None = None
+
+        def begin(self, optimizer: keras.Optimizer, steps: int) -> None:
+            super().begin(optimizer, steps)
+            self.averages = optimizer if recipe.ema else None
+
         def after_epoch(self, row: dict[str, Any]) -> bool:
+            with averaged(self.averages, objective.trainable):
+                return self.judge(row)
+
+        def judge(self, row: dict[str, Any]) -> bool:
             if data.validation:
                 with self.validating() as logs:
                     figures = session.figures(predictor, data.validation)
@@ -75,7 +122,10 @@ def _run(
             stop = self.epoch_ended(row["epoch"] - 1, logs)
             row |= {key: float(value) for key, value in logs.items() if isinstance(value, Real)}
             if recipe.patience and data.validation:
-                best = min([*(r for r in state.history if r["stage"] == STAGE), row], key=badness)
+                best = min(
+                    [*(r for r in state.history if r["stage"] == STAGE), row],
+                    key=lambda r: _badness(r, metric),
+                )
                 if best is row:
                     state.best = spec.model.get_weights()
                 elif row["epoch"] - best["epoch"] >= recipe.patience:
@@ -84,9 +134,9 @@ def _run(
             return stop
 
     observer = Validating(callbacks, spec.model, session, task.metrics)
-    loop.run_stage(
-        session, STAGE, Supervised(spec, recipe, data.train), recipe, data.train, observer
-    )
+    loop.run_stage(session, STAGE, objective, recipe, split, observer)
+    if observer.averages:
+        observer.averages.finalize_variable_values(objective.trainable)
     # EarlyStopping puts its own best weights back, which then stand in place of the recipe's.
     if any(getattr(callback, "restore_best_weights", False) for callback in callbacks):
         state.best = []

@@ -1,8 +1,9 @@
-"""The classifier on pre-trained features: logistic regression by conjugate gradients."""
+"""The head on frozen features: logistic or ridge regression, by conjugate gradients."""
 
 import math
 import time
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -10,9 +11,10 @@ import scipy.optimize
 import scipy.special
 from keras import ops
 
-from keras_highway.data.dataset import Dataset, Indexed
+from keras_highway._text import note
+from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
-from keras_highway.inference.predictor import Predictor
+from keras_highway.tasks import Regression
 from keras_highway.training import building, pretraining
 from keras_highway.training.progress import Progress
 from keras_highway.training.session import Session
@@ -22,43 +24,64 @@ STAGE = "head"
 ROUND = 50
 """Iterations between restarts of the search direction, where a checkpoint can be taken."""
 
+Errors = Callable[[np.ndarray], tuple[float, np.ndarray]]
+"""From an array to a loss, and its gradient."""
+
 
 def classifier(model: keras.Model) -> keras.layers.Dense:
-    layer = [layer for layer in model.layers if layer.weights][-1]
-    if not isinstance(layer, keras.layers.Dense) or not layer.use_bias:
+    last = [layer for layer in graph.layers(model) if layer.weights][-1]
+    if not isinstance(last, keras.layers.Dense) or not last.use_bias:
         raise UserError(f"{model.name} does not end in Dense with a bias; set head_iterations=0")
-    return layer
+    return last
 
 
 def fit_head(session: Session, data: Dataset) -> None:
-    """Minimises the mean cross-entropy plus `head_penalty` × ΣW², on the full batch."""
-    recipe, state, model = session.recipe, session.state, session.model
-    if STAGE in state.finished or not recipe.head_iterations or data.task.targets != "classes":
+    """Minimises the mean loss plus `head_penalty` × ΣW², on the full batch."""
+    recipe, state, model, task = session.recipe, session.state, session.model, data.task
+    if STAGE in state.finished or not recipe.head_iterations:
         return
     layer = classifier(model)
-    if layer.units < len(data.task.names):  # One sigmoid unit has no softmax to fit.
-        return
-    examples = pretraining.features(graph.layers_before(model, layer), data.train)
+    lower = graph.layers_before(model, layer)
+    if recipe.head_first and session.cluster.is_chief:
+        note(f"{STAGE}: computing the frozen features")
+    examples = pretraining.features(lower, data.train)
+    held_out = pretraining.features(lower, data.validation) if data.validation else None
     centre = examples.inputs.mean(axis=0, dtype="float64")
     # The bias is not penalised, so centring changes only how fast the optimum is reached.
     examples.inputs[:] -= centre.astype("float32")
-    loss = cross_entropy(examples, layer.units, recipe.head_penalty)
+    activation = building.labelled(session, data).activation
+    weighting = (
+        task.loss_weights(recipe.class_weight, examples.labels) if recipe.class_weight else None
+    )
+    scale, offset = 1.0, 0.0
+    if isinstance(task, Regression):
+        scale, offset = np.array(task.deviation), np.array(task.mean)
+        errors = _squared((examples.labels - offset) / scale)
+    elif task.targets == "classes" and layer.units > 1 and activation != "sigmoid":
+        errors = _softmax(examples.labels, weighting)
+    else:
+        errors = _sigmoid(examples.labels, weighting, len(task.names), layer.units)
+    loss = penalised(examples.inputs, errors, recipe.head_penalty)
     [flat] = state.variables or [np.zeros((len(centre) + 1) * layer.units)]
 
     rounds = math.ceil(recipe.head_iterations / ROUND)
     progress = Progress(STAGE, rounds, 1, session.cluster.is_chief)
-    predictor = Predictor(building.labelled(session, data))
     while (done := state.position.epoch) < rounds:
         started = time.monotonic()
         options = {"maxiter": min(ROUND, recipe.head_iterations - done * ROUND)}
         result = scipy.optimize.minimize(loss, flat, jac=True, method="CG", options=options)
         flat = result.x
         weights = flat.reshape(-1, layer.units)
-        layer.set_weights([weights[:-1], weights[-1] - centre @ weights[:-1]])
+        kernel, bias = weights[:-1] * scale, (weights[-1] - centre @ weights[:-1]) * scale + offset
+        layer.set_weights([kernel, bias])
         row = {"stage": STAGE, "epoch": done + 1, "loss": float(result.fun)}
-        if data.validation:
-            figures = predictor.figures(data.validation)
-            row |= {f"val_{key}": figures[key] for key in ("loss", "accuracy")}
+        if held_out:
+            outputs = ops.cast(held_out.inputs @ kernel + bias, "float32")
+            outputs = keras.activations.get(activation)(outputs)
+            answers = ops.convert_to_numpy(task.answers(outputs, activation))
+            figures = task.figures(task.outcomes(answers, held_out.labels))
+            shown = ("loss", task.metrics[0], recipe.chosen_metric(task))
+            row |= {f"val_{key}": figures[key] for key in shown if figures.get(key) is not None}
         row["seconds"] = time.monotonic() - started
         state.history.append(row)
         progress.step(done, 1, float(result.fun))
@@ -69,23 +92,50 @@ def fit_head(session: Session, data: Dataset) -> None:
     session.finish(STAGE)
 
 
-def cross_entropy(
-    examples: Indexed, classes: int, penalty: float
-) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
+def penalised(features: np.ndarray, errors: Errors, penalty: float) -> Errors:
     """The loss and its gradient, as a function of the kernel's rows followed by the bias."""
-    x = ops.convert_to_tensor(examples.inputs)  # The two large products run on the backend.
-    rows, labels = np.arange(len(examples)), examples.labels
+    x, (count, width) = ops.convert_to_tensor(features), features.shape
 
     def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(-1, classes)
+        weights = flat.reshape(width + 1, -1)
         kernel, bias = weights[:-1], weights[-1]
-        logits = ops.convert_to_numpy(ops.matmul(x, kernel.astype("float32"))) + bias
-        log_p = scipy.special.log_softmax(logits, axis=1)
-        errors = np.exp(log_p)
-        errors[rows, labels] -= 1
-        errors /= len(rows)
-        slope = ops.convert_to_numpy(ops.matmul(errors.T.astype("float32"), x)).T
-        gradient = np.vstack([slope + 2 * penalty * kernel, errors.sum(axis=0)])
-        return -log_p[rows, labels].mean() + penalty * np.square(kernel).sum(), gradient.ravel()
+        # The two large products run on the backend.
+        total, slopes = errors(ops.convert_to_numpy(ops.matmul(x, kernel.astype("float32"))) + bias)
+        slopes /= count
+        slope = ops.convert_to_numpy(ops.matmul(slopes.T.astype("float32"), x)).T
+        gradient = np.vstack([slope + 2 * penalty * kernel, slopes.sum(axis=0)])
+        return total / count + penalty * np.square(kernel).sum(), gradient.ravel()
 
     return loss
+
+
+def _softmax(labels: np.ndarray, weighting: np.ndarray | None) -> Errors:
+    rows = np.arange(len(labels))
+    weights = np.ones(len(labels)) if weighting is None else weighting[labels]
+
+    def errors(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        log_p = scipy.special.log_softmax(logits, axis=1)
+        slopes = np.exp(log_p)
+        slopes[rows, labels] -= 1
+        return -weights @ log_p[rows, labels], slopes * weights[:, None]
+
+    return errors
+
+
+def _sigmoid(targets: np.ndarray, weighting: np.ndarray | None, names: int, units: int) -> Errors:
+    """`targets` are rows of flags; or classes, of which the last `units` have an output."""
+    flags = targets if targets.ndim == 2 else np.eye(names)[targets, -units:]
+    weights: Any = 1.0
+    if weighting is not None:
+        by_class = targets.ndim == 1
+        weights = weighting[targets, None] if by_class else np.where(flags, *weighting[::-1])
+
+    def errors(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        each = np.logaddexp(0, logits) - flags * logits
+        return np.sum(each * weights), (scipy.special.expit(logits) - flags) * weights
+
+    return errors
+
+
+def _squared(targets: np.ndarray) -> Errors:
+    return lambda values: (np.square(values - targets).sum() / 2, values - targets)

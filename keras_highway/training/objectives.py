@@ -9,8 +9,9 @@ from keras import ops
 from keras_highway.data.dataset import Split
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers._common import Tensor
+from keras_highway.layers.any_size import AnySizeModel
 from keras_highway.layers.zero_bias import threshold_linear
-from keras_highway.training.augmentation import augment
+from keras_highway.training.augmentation import augment, mixup, partners
 from keras_highway.training.recipe import Recipe
 from keras_highway.zoo.spec import ModelSpec
 
@@ -40,6 +41,18 @@ def squared_norm(variables: Sequence[keras.Variable]) -> Tensor:
     return sum(ops.sum(ops.square(variable)) for variable in variables)
 
 
+def any_size(model: keras.Model) -> keras.Model:
+    return AnySizeModel(model.inputs[0], model.outputs[0], name=model.name)
+
+
+def takes_size(model: keras.Model, shape: tuple[int, ...]) -> bool:
+    """Whether the layers of `model` work on images of `shape`."""
+    try:
+        return bool(ops.all(ops.isfinite(any_size(model)(ops.zeros((1, *shape)), training=False))))
+    except Exception:  # Each backend has its own errors for a wrong shape.
+        return False
+
+
 class Supervised(Objective):
     """The loss of a model's task on the targets of `split`."""
 
@@ -49,21 +62,26 @@ class Supervised(Objective):
         self.spec, self.task, self.activation = spec, spec.task, spec.activation
         self.model, self.recipe, self.score = spec.model, recipe, spec.task.running_metric
         self.variables, self.trainable = self.model.variables, self.model.trainable_variables
+        self.network = any_size(self.model) if recipe.train_scale != 1 else self.model
         self.weights = None
         if recipe.class_weight:
             self.weights = self.task.loss_weights(recipe.class_weight, split.targets())
 
     def __call__(self, x: Tensor, y: Tensor, randoms: Tensor) -> tuple[Tensor, Tensor]:
         x = augment(ops.cast(x, "float32"), randoms, self.recipe)
-        outputs = ops.cast(self.model(x, training=True), "float32")
-        return self.loss(outputs, y), self.task.running_score(self.spec.answers(outputs), y)
+        x, share = mixup(x, randoms, self.recipe.mixup)
+        outputs = ops.cast(self.network(x, training=True), "float32")
+        return self.loss(outputs, y, share), self.task.running_score(self.spec.answers(outputs), y)
 
-    def loss(self, outputs: Tensor, y: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, y: Tensor, share: Tensor | None = None) -> Tensor:
+        """`share` is what `mixup` left of each example."""
+        if share is not None:
+            return share * self.loss(outputs, y) + (1 - share) * self.loss(outputs, partners(y))
         smoothing = self.recipe.label_smoothing
         return self.task.loss(outputs, y, self.activation, smoothing, self.weights)
 
     def penalty(self) -> Tensor:
-        total = sum(ops.sum(ops.cast(loss, "float32")) for loss in self.model.losses)
+        total = sum(ops.sum(ops.cast(loss, "float32")) for loss in self.network.losses)
         # Papers mean an L2 term by SGD's weight decay. Keras's own skips the momentum.
         if self.recipe.optimizer == "sgd" and self.recipe.weight_decay:
             kernels = [variable for variable in self.trainable if len(variable.shape) > 1]

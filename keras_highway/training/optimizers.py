@@ -12,6 +12,9 @@ from keras_highway.layers._common import Tensor
 from keras_highway.training.muon import Muon
 from keras_highway.training.recipe import Recipe
 
+# `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
+_RULES: dict[str, Any] = {"sgd": keras.optimizers.SGD, "adamw": keras.optimizers.Adam, "muon": Muon}
+
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
     """A linear rise over the `warmup` share of the steps, then the way down to the final rate."""
@@ -45,17 +48,37 @@ def make_optimizer(
     """
     recipe = schedule.recipe
     rate = recipe.learning_rate if settable else schedule
+    rule = _RULES[recipe.optimizer]
+    if recipe.gate_learning_rate:
+        shares = [
+            recipe.gate_learning_rate / recipe.learning_rate
+            if v.path.split("/")[-2:-1] == ["gate"]
+            else 1.0
+            for v in variables
+        ]
+        rule = _with_shares(rule, shares)
+    average = {"use_ema": True, "ema_momentum": recipe.ema} if recipe.ema else {}
     if recipe.optimizer == "sgd":
-        optimizer = keras.optimizers.SGD(rate, recipe.momentum, recipe.nesterov)
+        optimizer = rule(rate, recipe.momentum, recipe.nesterov, **average)
     else:
-        # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
+        if recipe.optimizer == "muon":
+            rough = "bfloat16" if policy == "mixed_bfloat16" else "float32"
+            rule = functools.partial(rule, orthogonal_dtype=rough)
         decay = recipe.weight_decay or None
-        rough = "bfloat16" if policy == "mixed_bfloat16" else "float32"
-        muon = functools.partial(Muon, orthogonal_dtype=rough)
-        rule = muon if recipe.optimizer == "muon" else keras.optimizers.Adam
-        optimizer = rule(rate, recipe.momentum, 0.99, weight_decay=decay)
+        optimizer = rule(rate, recipe.momentum, 0.99, weight_decay=decay, **average)
         optimizer.exclude_from_weight_decay([v for v in variables if len(v.shape) < 2])
     if policy == "mixed_float16":
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(variables)
     return optimizer
+
+
+def _with_shares(rule: Any, shares: list[float]) -> Any:
+    """`rule`, with a share of the learning rate for each of the variables that it is built for."""
+
+    class WithShares(rule):
+        def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
+            share = shares[self._get_variable_index(variable)]
+            super().update_step(gradient, variable, learning_rate * share)
+
+    return WithShares

@@ -10,10 +10,11 @@ import keras
 
 from keras_highway.data import sources
 from keras_highway.data.dataset import Dataset
+from keras_highway.data.images.conversion import Form
 from keras_highway.errors import UserError
 from keras_highway.layers import ZeroBiasReLU
 from keras_highway.layers.whitening import check_width
-from keras_highway.training import recipe_files
+from keras_highway.training import fine_tuning, recipe_files, teaching
 from keras_highway.training.recipe import Recipe
 from keras_highway.zoo import graph, loading, pretrained, registry, transfer
 from keras_highway.zoo.spec import ModelSpec
@@ -43,8 +44,9 @@ def plan(
         spec, asked = _with_weights(asked)
     elif spec is not None and asked.get("weights"):
         raise UserError("weights go with a model's name; load them into your model before training")
-    if spec and spec.crop:
-        asked = recipe_files.merged({"crop": spec.crop}, asked)
+    teacher, asked = _with_teacher(asked)
+    if crop := next((known.crop for known in (spec, teacher) if known and known.crop), None):
+        asked = recipe_files.merged({"crop": crop}, asked)
     asked = {"model": "hwcc19", "data": "sample", **asked}
     for key in ("data", "test_data"):
         if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
@@ -57,12 +59,17 @@ def plan(
         raise UserError("the recipe names no data; give it with --data")
     family = registry.entry(draft.model).configured(draft.architecture) if draft.model else None
 
-    def check_shape(shape: tuple[int, ...]) -> None:
-        if family and family.whitening() and len(shape) == 3:
-            check_width(math.prod(shape))
+    natural: tuple[int, ...] = ()
+
+    def settle(form: Form, own: tuple[int, ...]) -> Form:
+        nonlocal natural
+        natural = own
+        if family and family.whitening() and len(form.shape) == 3:
+            check_width(math.prod(form.shape))
+        return fine_tuning.form_for(spec, draft, form, own) if spec and draft.weights else form
 
     dataset = sources.load(
-        draft.data or data, draft.test_data or test_data, draft.options, spec, check_shape
+        draft.data or data, draft.test_data or test_data, draft.options, spec, settle
     )
     default = family.default_recipe(dataset.shape) if family else _default_for(model, dataset.shape)
     defaults = recipe_files.sized(default, len(dataset.train))
@@ -70,17 +77,18 @@ def plan(
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
+    defaults |= fine_tuning.defaults(spec, draft, dataset, natural or dataset.shape)
     complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
     complete.chosen_metric(dataset.task)
     if complete.class_weight:  # Like the line above, this refuses a mistake before the run begins.
         dataset.task.loss_weights(complete.class_weight, dataset.train.targets())
     check_augmentation(complete, dataset.shape)
-    return complete, dataset
+    return complete, teaching.taught(dataset, teacher, complete) if teacher else dataset
 
 
 def check_augmentation(recipe: Recipe, shape: tuple[int | None, ...]) -> None:
-    if recipe.augments and len(shape) != 3:
-        raise UserError("flip, shift, rotate and erase are for images; leave them out")
+    if recipe.augmentation and len(shape) != 3:
+        raise UserError(f"{', '.join(recipe.augmentation)}: these are for images; leave them out")
 
 
 def _own(model: keras.Model) -> ModelSpec:
@@ -122,6 +130,24 @@ def _with_weights(asked: dict[str, Any]) -> tuple[ModelSpec | None, dict[str, An
             return None, asked
     elif ":" not in weights and not weights.endswith((".keras", ".h5")):
         transfer.read(model, weights)  # Raises the error that lists what there is.
-    spec = ModelSpec(loading.load(weights))
+    is_timms = weights.endswith(".safetensors")
+    start = registry.create_model(model, weights=weights) if is_timms else loading.load(weights)
+    spec = ModelSpec(start)
     name = {"model": spec.description.model} if spec.description.model else {}
     return spec, recipe_files.merged({"architecture": spec.architecture}, name, asked)
+
+
+def _with_teacher(asked: dict[str, Any]) -> tuple[ModelSpec | None, dict[str, Any]]:
+    """The run's teacher, and `asked` with what a recipe can record of it."""
+    teacher, unlabelled = asked.get("teacher"), asked.get("unlabelled")
+    if unlabelled and not teacher:
+        raise UserError("unlabelled pictures get their answers from a teacher; give one")
+    if not teacher:
+        return None, asked | {key: "" for key in ("teacher", "unlabelled") if key in asked}
+    if not _name(teacher):
+        raise UserError("teacher is a run folder or a .keras file; save the model, and give that")
+    if unlabelled and not os.path.isdir(_name(unlabelled)):
+        raise UserError("unlabelled must be a folder of pictures; check its path")
+    paths = {key: asked.get(key) for key in ("teacher", "unlabelled")}
+    found = {key: _recordable(path) for key, path in paths.items() if os.path.exists(_name(path))}
+    return loading.describe(teacher), asked | found

@@ -161,7 +161,7 @@ def _train(
     model, layer = session.model, encoder[0]
     layer.kernel.assign(_start(model, layer, recipe, split, first))
     lower = layers_before(model, layer)
-    once = not recipe.augments and 4 * len(split) * layer.kernel.shape[0] <= FEATURE_BYTES
+    once = not recipe.augmentation and 4 * len(split) * layer.kernel.shape[0] <= FEATURE_BYTES
     if once:
         split = features(lower, split)
     with session.cluster.scope():

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 Optimizer = Literal["adamw", "muon", "sgd"]
 _TABLE = {"fixed": True}
+_AUGMENTATION = ("flip", "shift", "rotate", "erase", "zoom", "color_jitter", "mixup", "train_scale")
 _TABLES = ("architecture", "source")
 
 
@@ -43,6 +44,8 @@ class Recipe:
     data: str = ""
     test_data: str = ""
     weights: str = ""
+    teacher: str = ""
+    unlabelled: str = ""
     seed: Annotated[int, Limit(lambda v: 0 <= v < 2**31, "from 0 to 2147483647")] = 0
     precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
 
@@ -50,6 +53,7 @@ class Recipe:
     batch_size: Count = 128
     optimizer: Optimizer = "adamw"
     learning_rate: Positive = 1e-3
+    gate_learning_rate: NonNegative = 0.0
     final_learning_rate: NonNegative = 0.0
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     warmup: Rate = 0.0
@@ -60,11 +64,18 @@ class Recipe:
     class_weight: Annotated[Any, Parser(_class_weight)] = ""
     patience: Whole = 0
     metric: str = ""
+    ema: Rate = 0.0
+    freeze: Literal["none", "early", "body", "all_but_gates"] = "none"
+    head_first: bool = False
 
     flip: bool = False
     shift: Whole = 0
     rotate: Annotated[float, Limit(lambda v: 0 <= v <= 180, "from 0 to 180 degrees")] = 0.0
     erase: Whole = 0
+    zoom: Rate = 0.0
+    color_jitter: Rate = 0.0
+    mixup: NonNegative = 0.0
+    train_scale: Annotated[float, Limit(lambda v: 0.25 <= v <= 1, "from 0.25 to 1")] = 1.0
 
     pretrain_epochs: Whole = 0
     pretrain_later_share: Positive = 1.0
@@ -122,8 +133,10 @@ class Recipe:
         return SourceOptions(**self.source)
 
     @property
-    def augments(self) -> bool:
-        return bool(self.flip or self.shift or self.rotate or self.erase)
+    def augmentation(self) -> dict[str, Any]:
+        """The keys that change the training images, with their values."""
+        values = {key: getattr(self, key) for key in _AUGMENTATION}
+        return {key: value for key, value in values.items() if value != getattr(Recipe, key)}
 
     def chosen_metric(self, task: "Task") -> str | None:
         """What early stopping and `tune` go by, unless each goes by its own default."""

@@ -14,6 +14,8 @@ _FOLDER = Path(__file__).with_name("recipes")
 
 _LENGTHS = {
     "default-convolutional": (13_500, 3, 30),
+    "default-imagenet": (13_500, 2, 15),
+    "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),
     "default-dense": (500_000, 10, 30),
     "default-table": (30_000_000, 3, 100),
@@ -67,6 +69,8 @@ def sized(default: str, examples: int) -> dict[str, Any]:
     """A default recipe for this many examples. Few examples get more epochs, for enough steps."""
     aim, fewest, most = _LENGTHS[default]
     settings = read(default) | {"epochs": min(max(round(aim / examples), fewest), most)}
+    if default == "default-imagenet":  # A fixed prior on the head counts for less with more data.
+        settings["head_penalty"] = float(f"{0.5 / examples:.2g}")
     if default == "default-table":
         # Decay acts in every step, so what keeps a small table from overfitting would erase what a
         # large one teaches.

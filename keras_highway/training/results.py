@@ -13,7 +13,7 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.inference import hardware
 from keras_highway.inference.predictor import Predictor
 from keras_highway.training import building
-from keras_highway.training.fit import STAGE
+from keras_highway.training.fit import STAGE, kept_stage
 from keras_highway.training.session import Session
 
 
@@ -34,11 +34,8 @@ def collect(session: Session, data: Dataset) -> dict[str, Any]:
     return figures | {
         "seed": recipe.seed,
         "split": {name: len(split or ()) for name, split in splits.items()},
-        "augmentation": {
-            name: value
-            for name in ("flip", "shift", "rotate", "erase")
-            if (value := getattr(recipe, name))
-        },
+        "augmentation": recipe.augmentation,
+        **({"kept_stage": kept_stage(session)} if recipe.head_first else {}),
         "epochs": sum(row["stage"] == STAGE for row in session.state.history),
         "pretrain_epochs": recipe.pretrain_epochs,
         "parameters": sum(math.prod(weight.shape) for weight in session.model.trainable_weights),

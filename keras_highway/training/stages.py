@@ -14,12 +14,13 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.inference import hardware
 from keras_highway.layers import PCAWhitening
-from keras_highway.training import building, results, scaling
+from keras_highway.training import augmentation, building, freezing, results, scaling
 from keras_highway.training.cache import StageCache
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
 from keras_highway.training.fit import fit
 from keras_highway.training.head import classifier, fit_head
+from keras_highway.training.objectives import takes_size
 from keras_highway.training.pretraining import encoders, pretrain_layers
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.run_folder import RunFolder
@@ -77,10 +78,7 @@ def run(
             scaling.start_in_range(session.model, data.task, data.train)
             whitening = graph.find_layer(session.model, PCAWhitening)
             state.components = whitening.components if whitening else None
-            if recipe.pretrain_epochs:  # These can refuse the model, so they come before `begin`.
-                encoders(session.model)
-                if recipe.head_iterations:
-                    classifier(session.model)
+            _check_suits(session.model, recipe, data)
             if folder:
                 folder.begin(recipe)
             session.finish("statistics")
@@ -94,6 +92,7 @@ def run(
 
         if recipe.pretrain_epochs:
             pretrain_layers(session, data.train, cache, key)
+        if recipe.pretrain_epochs or recipe.head_first:
             fit_head(session, data)
         fit(session, data, callbacks)
 
@@ -102,6 +101,21 @@ def run(
         if folder:
             folder.finish(trained, state.history, figures)
     return Run(trained, figures, state.history)
+
+
+def _check_suits(model: keras.Model, recipe: Recipe, data: Dataset) -> None:
+    """Whatever would refuse the model in a later stage does so before the run begins."""
+    if recipe.pretrain_epochs:
+        encoders(model)
+    if (recipe.pretrain_epochs or recipe.head_first) and recipe.head_iterations:
+        classifier(model)
+    freezing.frozen_layers(model, recipe.freeze)
+    if recipe.train_scale != 1:
+        shape = augmentation.scaled(data.shape, recipe.train_scale)
+        if not takes_size(model, shape):
+            raise UserError(
+                f"{model.name} cannot take images of {shape[0]}×{shape[1]}; set train_scale=1"
+            )
 
 
 def _resume(

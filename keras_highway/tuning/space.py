@@ -19,9 +19,16 @@ from keras_highway.zoo import registry
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 GRID_POINTS = 4
-_SHARED = {"model", "data", "test_data", "weights", "metric", *_settings.names(SourceOptions)} - {
-    "image_size"
-}
+_SHARED = {
+    "model",
+    "data",
+    "test_data",
+    "weights",
+    "teacher",
+    "unlabelled",
+    "metric",
+    *_settings.names(SourceOptions),
+} - {"image_size"}
 """Settings that decide which examples there are, or how trials are scored."""
 
 

@@ -6,7 +6,12 @@ Each returns a plain functional `keras.Model` and takes the arguments of `keras.
 >>> features = hwcc19(include_top=False, pooling="avg", input_shape=(64, 64, 3), n=0.3)
 """
 
+import importlib as _importlib
+import typing as _typing
+
 from keras_highway.zoo import architectures as _a
+from keras_highway.zoo import hub as _hub
+from keras_highway.zoo.pretrained import register as _register
 from keras_highway.zoo.registry import create_model, list_models
 from keras_highway.zoo.registry import factory as _factory
 
@@ -26,11 +31,33 @@ resnet110 = _factory("resnet110", _a.ResNet(bottlenecks=False))
 resnet164 = _factory("resnet164", _a.ResNet(bottlenecks=True))
 densenet40 = _factory("densenet40", _a.DenseNet())
 
+hwgc_resnet18 = _factory("hwgc_resnet18", _a.RESNET_18, _a.IMAGENET)
+hwgc_resnet34 = _factory("hwgc_resnet34", _a.RESNET_34, _a.IMAGENET)
+hwgc_resnet50 = _factory("hwgc_resnet50", _a.RESNET_50, _a.IMAGENET)
+resnet101 = _factory("resnet101", _a.RESNET_101, _a.IMAGENET)
+resnet152 = _factory("resnet152", _a.RESNET_152, _a.IMAGENET)
+densenet161 = _factory("densenet161", _a.ImageNetDenseNet(), _a.IMAGENET)
+for _weights in _hub.IMAGENET:
+    _register(_weights)
+
 zlin = _factory("zlin", _a.ZLin())
 zlin_deep = _factory("zlin_deep", _a.ZLin(pairs=3, dropout=0.1))
 zlin_higgs = _factory("zlin_higgs", _a.ZLIN_HIGGS, _a.HIGGS)
 relu_lin = _factory("relu_lin", _a.ZLin(zero_bias=False, normalize=False))
 mlp = _factory("mlp", _a.MLP())
 
-__all__ = ["create_model", "list_models"]
+__all__ = ["add_gates", "create_model", "list_models", "pyramid"]
 __all__ += list_models()
+
+_WITH_KERAS = {"add_gates": "gating", "pyramid": "features"}
+"""Imported when first used, so that listing the models stays quick."""
+
+if _typing.TYPE_CHECKING:
+    from keras_highway.zoo.features import pyramid
+    from keras_highway.zoo.gating import add_gates
+
+
+def __getattr__(name: str) -> _typing.Any:
+    if name not in _WITH_KERAS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_importlib.import_module(f"{__name__}.{_WITH_KERAS[name]}"), name)

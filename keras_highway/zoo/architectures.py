@@ -205,6 +205,66 @@ class DenseNet(Convolutional):
         return convolutional.densenet(x, self, model)
 
 
+@dataclass(frozen=True)
+class ImageNetResNet(Gates, Convolutional):
+    """A residual network for photographs (He et al., 2016), whose sums may be gated.
+
+    n, m, max_norm: As in `HighwayGate`.
+    gate_bias: By default 0. Whatever it is, each block starts as the plain sum.
+    block: "hwgc", or "residual" for the plain ResNet.
+    width: Multiplies every layer's filters.
+    dropout: The rate before the classifier.
+    """
+
+    blocks: tuple[int, ...] = dataclasses.field(metadata=FIXED)
+    bottlenecks: bool = dataclasses.field(metadata=FIXED)
+    stages: tuple[int, ...] = dataclasses.field(default=(64, 128, 256, 512), metadata=FIXED)
+    block: Literal["hwgc", "residual"] = "hwgc"
+    width: Positive = 1.0
+    dropout: Rate = 0.0
+
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import imagenet
+
+        return imagenet.resnet(x, self, model)
+
+    def fewest_weights(self) -> float:
+        return 1e7 * self.width**2
+
+    def search_space(self) -> dict[str, Any]:
+        return gate_space(self.block)
+
+
+# Table 1 of He et al. (2016).
+RESNET_18 = ImageNetResNet((2, 2, 2, 2), bottlenecks=False)
+RESNET_34 = ImageNetResNet((3, 4, 6, 3), bottlenecks=False)
+RESNET_50 = ImageNetResNet((3, 4, 6, 3), bottlenecks=True)
+RESNET_101 = ImageNetResNet((3, 4, 23, 3), bottlenecks=True, block="residual")
+RESNET_152 = ImageNetResNet((3, 8, 36, 3), bottlenecks=True, block="residual")
+
+
+@dataclass(frozen=True)
+class ImageNetDenseNet(Convolutional):
+    """A densely connected network for photographs (Huang et al., 2017), with growth 48.
+
+    width: Multiplies every layer's filters.
+    dropout: The rate before the classifier.
+    """
+
+    layers: tuple[int, ...] = dataclasses.field(default=(6, 12, 36, 24), metadata=FIXED)
+    growth: int = dataclasses.field(default=48, metadata=FIXED)
+    width: Positive = 1.0
+    dropout: Rate = 0.0
+
+    def body(self, x: Any, model: str, columns: Columns) -> Any:
+        from keras_highway.zoo import imagenet
+
+        return imagenet.densenet(x, self, model)
+
+    def fewest_weights(self) -> float:
+        return 2e7 * self.width**2
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dense(Family):
     """The arguments that every dense model has."""

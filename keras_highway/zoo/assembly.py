@@ -8,12 +8,15 @@ from typing import Any
 import keras
 
 from keras_highway import tasks
+from keras_highway._text import note
 from keras_highway.errors import UserError, unknown
 from keras_highway.layers import metadata
 from keras_highway.layers._common import Shape, Tensor, positive_int
+from keras_highway.layers.any_size import AnySizeModel
 from keras_highway.layers.metadata import Description
 from keras_highway.layers.table import Column
 from keras_highway.zoo import dense, graph, registry, transfer
+from keras_highway.zoo.architectures import Convolutional, ImageNetResNet
 from keras_highway.zoo.transfer import HEAD, TrainedWeights
 
 _POOLS = {"avg": keras.layers.GlobalAveragePooling2D, "max": keras.layers.GlobalMaxPooling2D}
@@ -64,9 +67,14 @@ def assemble(
         description=dataclasses.replace(trained.description, architecture=arguments),
     )
     if interface.include_top and interface.classes != trained.units:
-        raise UserError(
-            f"the weights {os.fspath(weights)!r} are for {trained.units} classes, not "
-            f"{interface.classes}; use include_top=False and add a classifier"
+        note(
+            f"the weights have {trained.units} outputs, so the head for {interface.classes} is new"
+        )
+        reading = Description(
+            crop=trained.description.crop, source_options=trained.description.source_options
+        )
+        interface = dataclasses.replace(
+            interface, description=reading, classifier_activation=activation
         )
     return build(model, arguments, interface, name, trained)
 
@@ -101,12 +109,19 @@ def build(
     theirs = {id(tensor) for tensor in graph.upstream(start)}
     own = [graph.producer(tensor)[0] for tensor in graph.upstream(x) if id(tensor) not in theirs]
     if trained:
-        trained.load_into({layer.name: layer for layer in reversed(own)})
+        new = [HEAD] if interface.classes != trained.units else []
+        trained.load_into({layer.name: layer for layer in reversed(own)}, skip=new)
     if name and not taken.isdisjoint(layer.name for layer in own):
         # Another model is built on this input, and the two may be joined.
         for layer in dict.fromkeys(own):
             layer.name = f"{name}_{layer.name}"
-    return keras.Model(inputs, x, name=name or model)
+    any_size = (
+        trained is not None
+        and interface.input_tensor is None
+        and isinstance(family, Convolutional)
+        and (isinstance(family, ImageNetResNet) or not interface.include_top)
+    )
+    return (AnySizeModel if any_size else keras.Model)(inputs, x, name=name or model)
 
 
 def _head(interface: Interface, default_classes: int) -> keras.layers.Dense:

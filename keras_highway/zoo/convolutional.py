@@ -64,12 +64,14 @@ class Stack:
     def scaled(self, filters: int) -> int:
         return max(1, round(filters * self.width))
 
-    def conv(self, x: Tensor, filters: int, size: int, stride: int = 1) -> Tensor:
+    def conv(
+        self, x: Tensor, filters: int, size: int, stride: int = 1, padding: str = "same"
+    ) -> Tensor:
         return keras.layers.Conv2D(
             filters,
             size,
             stride,
-            padding="same",
+            padding=padding,
             use_bias=not self.batch_norm,
             kernel_initializer="he_normal",
             name=self.name("conv"),

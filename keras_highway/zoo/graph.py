@@ -1,6 +1,7 @@
 """Finding one's way in a functional model. Keras has no public interface for this."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import keras
@@ -29,6 +30,19 @@ def has_graph(operation: Any) -> bool:
 def upstream(*tensors: Tensor) -> list[Tensor]:
     """`tensors`, and all that they are computed from. Nested models are not entered."""
     return _reached(list(tensors), lambda tensor: producer(tensor)[1])
+
+
+def lineage(ends: Sequence[Tensor]) -> dict[int, Tensor]:
+    """What `upstream` gives, by `id`, and each tensor after those that it is computed from."""
+    found: dict[int, Tensor] = {}
+    waiting = list(ends)
+    while waiting:
+        if missing := [x for x in producer(waiting[-1])[1] if id(x) not in found]:
+            waiting += missing
+        else:
+            tensor = waiting.pop()
+            found[id(tensor)] = tensor
+    return found
 
 
 def downstream(*tensors: Tensor) -> list[Tensor]:
@@ -60,6 +74,21 @@ def layers(model: keras.Model) -> Iterator[keras.layers.Layer]:
     """In order, with the layers of a nested model in its place."""
     for layer in model.layers:
         yield from layers(layer) if has_graph(layer) else [layer]
+
+
+def inlined(model: keras.Model) -> keras.Model:
+    """`model`, or one that shares its layers and has those of nested models in their place."""
+
+    def expanded(operation: Any, inputs: Any, **_: Any) -> Any:
+        functional = getattr(operation, "_functional", operation)  # That of a Sequential.
+        return functional._run_through_graph(
+            inputs, lambda inner: functools.partial(expanded, inner) if has_graph(inner) else inner
+        )
+
+    if not any(map(has_graph, model.layers)):
+        return model
+    inputs = [keras.Input(batch_shape=x.shape, dtype=x.dtype) for x in model.inputs]
+    return keras.Model(inputs[0] if len(inputs) == 1 else inputs, expanded(model, inputs))
 
 
 def find_layer(model: keras.Model, kind: type[L]) -> L | None:

@@ -61,13 +61,18 @@ def register(weights: Weights) -> None:
     _REGISTERED.append(weights)
 
 
+def shipped(model: str) -> dict[str, Weights]:
+    """The weights of `model` that are in the package, by name."""
+    paths = {path.stem.partition("-")[2]: path for path in sorted(FOLDER.glob(f"{model}-*.json"))}
+    return {
+        name: Weights(model, name, **json.loads(path.read_text(encoding="utf-8")))
+        for name, path in paths.items()
+    }
+
+
 def available(model: str) -> dict[str, Weights]:
-    """The weights of `model`, by name."""
-    shipped = [
-        Weights(model, path.stem.partition("-")[2], **json.loads(path.read_text(encoding="utf-8")))
-        for path in sorted(FOLDER.glob(f"{model}-*.json"))
-    ]
-    return {record.name: record for record in (*shipped, *_REGISTERED) if record.model == model}
+    """All the weights of `model`, by name. Some may have to be downloaded."""
+    return shipped(model) | {record.name: record for record in _REGISTERED if record.model == model}
 
 
 def parse(source: str | os.PathLike[str]) -> tuple[str, str] | None:

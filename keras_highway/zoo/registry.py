@@ -17,13 +17,14 @@ _DOC = """Builds {name}. {summary}
 
 Args:
     include_top: Whether to end in the classifier.
-    weights: None, the name of a data set with shipped weights, or the path of a run folder, a
-        `.keras` file or a `.weights.h5` file. All but the last also set the input shape, the
-        classes and the arguments below. Trained models take raw input: pixels of 0 to 255.
+    weights: None, a data set's name from `keras-highway list`, or the path of a run folder, a
+        `.keras` file, timm's `.safetensors` file of a ResNet, or a `.weights.h5` file. All but the
+        last also set the input shape, the classes and the arguments below. Trained models take raw
+        input: pixels of 0 to 255.
     input_tensor: A Keras tensor to build on.
     input_shape: Of one example; by default {sizes.shape}.
     pooling: Without the top: None, "avg" or "max". Dense models have nothing to pool.
-    classes: By default {sizes.classes}.
+    classes: By default {sizes.classes}. Another number than the weights' gives a new head.
     classifier_activation: None gives logits. With trained weights, the default is their own.
     name: Of the model. If another is built on the same `input_tensor`, the layers' names get it
         as a prefix, so that the two can be joined.

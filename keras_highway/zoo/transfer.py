@@ -10,9 +10,10 @@ import numpy as np
 from keras_highway.errors import UserError, first_line
 from keras_highway.layers._common import Shape
 from keras_highway.layers.metadata import Description
+from keras_highway.layers.residual_block import ResidualHWGCBlock
 from keras_highway.layers.table import Column
-from keras_highway.tasks.task import Activation
-from keras_highway.zoo import loading, pretrained
+from keras_highway.tasks.task import Activation, positions
+from keras_highway.zoo import hub, loading, pretrained, timm_weights
 from keras_highway.zoo.spec import ModelSpec
 
 HEAD = "predictions"
@@ -37,10 +38,14 @@ class TrainedWeights:
         self, layers: Mapping[str, keras.layers.Layer], skip: Collection[str] = ()
     ) -> None:
         """Sets all `layers`, which are under the zoo's names, or fails: none is left random."""
+        stored = self.layers
+        if "conv1" in layers and layers["conv1"].kernel.shape[2] == 1 and self.shape[2:] == (3,):
+            stored = _for_grey(stored)
         for name, layer in layers.items():
-            if not layer.weights or name in skip:
+            is_the_sum = isinstance(layer, ResidualHWGCBlock) and name not in stored
+            if not layer.weights or name in skip or is_the_sum:
                 continue
-            arrays = self.layers.get(name, ())
+            arrays = stored.get(name, ())
             have, want = [a.shape for a in arrays], [tuple(w.shape) for w in layer.weights]
             if name == "standardization" and have and arrays[0].size == np.prod(want[0]):
                 arrays, have = [array.reshape(want[0]) for array in arrays], want  # Either format.
@@ -51,11 +56,20 @@ class TrainedWeights:
                     f"{dict(self.description.architecture)}"
                 )
             layer.set_weights(arrays)
-        if unused := sorted(self.layers.keys() - {*layers, HEAD}):
+        if unused := sorted(stored.keys() - {*(k for k, x in layers.items() if x.weights), HEAD}):
             raise UserError(
                 f"the weights {self.source!r} have a layer {unused[0]} that this model lacks; "
                 "build the model that they were trained in"
             )
+
+
+def _for_grey(layers: Mapping[str, Sequence[np.ndarray]]) -> Mapping[str, Sequence[np.ndarray]]:
+    """With the first kernel summed over the colours, and their statistics averaged."""
+    if not {"conv1", "standardization"} <= layers.keys():
+        return layers
+    kernel, *bias = layers["conv1"]
+    statistics = [array.mean(keepdims=True) for array in layers["standardization"]]
+    return {**layers, "conv1": [kernel.sum(2, keepdims=True), *bias], "standardization": statistics}
 
 
 def read(model: str, weights: str | os.PathLike[str]) -> TrainedWeights:
@@ -71,6 +85,8 @@ def read(model: str, weights: str | os.PathLike[str]) -> TrainedWeights:
         names = tuple(pretrained.available(model))
         remedy = f"give a path, or one of {', '.join(names)}" if names else "give a path"
         raise UserError(f"{model} has no weights called {source!r}, and no such file; {remedy}")
+    if source.endswith(".safetensors"):
+        return _from_timm(model, source)
 
     spec = ModelSpec(loading.load(source))
     if spec.description.model not in (None, model):
@@ -84,6 +100,14 @@ def read(model: str, weights: str | os.PathLike[str]) -> TrainedWeights:
         spec.columns,
         spec.activation if spec.is_trained else "softmax",
     )
+
+
+def _from_timm(model: str, path: str) -> TrainedWeights:
+    layers = timm_weights.read(path)
+    units, width = len(layers[HEAD][1]), layers["conv1"][0].shape[-1] / 64
+    names = hub.CLASS_NAMES if units == len(hub.CLASS_NAMES) else positions(units)
+    description = Description(names, {}, model, {"width": width} if width != 1 else {}, hub.CROP)
+    return TrainedWeights(path, layers, hub.SHAPE, units, description)
 
 
 def load_weights_file(model: keras.Model, path: str | os.PathLike[str]) -> None:

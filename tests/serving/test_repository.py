@@ -83,7 +83,7 @@ def test_what_a_server_could_not_use_is_refused(tmp_path):
 
 
 def test_the_shipped_config_lists_the_shipped_weights():
-    names = {f"{m}_{data}" for m in zoo.list_models() for data in pretrained.available(m)}
+    names = {f"{m}_{data}" for m in zoo.list_models() for data in pretrained.shipped(m)}
     assert listed(SHIPPED) and names <= listed(SHIPPED).keys()
 
 

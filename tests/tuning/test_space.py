@@ -25,6 +25,9 @@ def test_every_model_has_a_default_space(model):
     recipe = Recipe(model=model)
     keys = set(space.parse(space.default(recipe), recipe))
     families = {"hw": {"n", "compression"}, "zlin": {"bottleneck", "units"}, "": {"learning_rate"}}
+    if model.startswith("hwgc_resnet"):
+        assert keys == {"n", "learning_rate"}
+        return
     assert all(keys >= own for prefix, own in families.items() if model.startswith(prefix))
 
 

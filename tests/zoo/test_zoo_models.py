@@ -22,6 +22,9 @@ PAPER = {  # Parameters in millions, and depth.
     "resnet110": (1.7, None),
     "resnet164": (1.7, None),
     "densenet40": (1.02, None),
+    "resnet101": (44.5, 101 + 4),  # With its four projections.
+    "resnet152": (60.2, 152 + 4),
+    "densenet161": (28.7, 161),
 }
 TINY = {"width": 0.125}
 IMAGES = np.random.default_rng(0).uniform(0, 1, (2, 32, 32, 3)).astype("float32")
@@ -145,9 +148,7 @@ def test_weights_from_a_file_bring_their_settings(tmp_path):
     loaded = zoo.hwcc19(weights=tmp_path / "a.weights.h5", n=0.3, classes=4, **TINY)
     np.testing.assert_array_equal(loaded(IMAGES), model(IMAGES))
     with pytest.raises(UserError, match="do not fit layer"):
-        zoo.hwcc19(weights=tmp_path / "a.keras", input_shape=(32, 32, 1), **TINY)
-    with pytest.raises(UserError, match="4 classes, not 7"):
-        zoo.hwcc19(weights=tmp_path / "a.keras", classes=7, **TINY)
+        zoo.hwcc19(weights=tmp_path / "a.keras", input_shape=(32, 32, 2), **TINY)
 
 
 @pytest.mark.parametrize(

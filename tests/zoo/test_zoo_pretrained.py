@@ -14,7 +14,7 @@ from keras_highway.data.sources import SAMPLE
 from keras_highway.zoo import pretrained
 
 ROOT = Path(__file__).parents[2]
-SHIPPED = [(model, data) for model in zoo.list_models() for data in pretrained.available(model)]
+SHIPPED = [(model, data) for model in zoo.list_models() for data in pretrained.shipped(model)]
 STORED = Path(__file__).with_name("predictions.json")
 """What each set of weights gave for `probe` when it was shipped. Never regenerate an entry."""
 

@@ -21,6 +21,8 @@ BACKGROUND = 255
 """The grey level, white, that shows through transparent pixels."""
 DEFAULT_SIDE = 64
 """Images larger than this, or of mixed sizes, are trained on at this size unless one is set."""
+LUMA = np.array([0.299, 0.587, 0.114], "float32")
+"""The weights by which Pillow makes grey."""
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF")
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
@@ -30,7 +32,6 @@ SUFFIXES = (
 _FILTER = Image.Resampling.BILINEAR  # Pillow widens it when shrinking, so it antialiases.
 _DRAFT_MARGIN = 8
 """How many times the wanted size a JPEG keeps when it is decoded at a smaller scale."""
-_LUMA = np.array([0.299, 0.587, 0.114], "float32")  # Pillow's weights for mode "L".
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -78,7 +79,7 @@ def convert(pixels: np.ndarray, form: Form) -> np.ndarray:
     if pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3):
         return _pixels(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels), form)
     if pixels.shape[2] == 3 and form.shape[2] == 1:
-        pixels = pixels @ _LUMA[:, None]
+        pixels = pixels @ LUMA[:, None]
     planes = [_sized(Image.fromarray(plane), form) for plane in np.moveaxis(pixels, 2, 0)]
     return np.broadcast_to(np.stack([np.asarray(plane) for plane in planes], 2), form.shape)
 

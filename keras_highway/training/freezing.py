@@ -1,0 +1,54 @@
+"""Which of a model's layers a recipe's `freeze` leaves as they are."""
+
+import contextlib
+from collections.abc import Iterator
+
+import keras
+
+from keras_highway.errors import UserError
+from keras_highway.layers import HighwayGate
+from keras_highway.zoo import features, graph
+
+LATE_STAGES = 2
+"""How many of the last stages still learn under `freeze="early"`."""
+
+
+@contextlib.contextmanager
+def frozen(model: keras.Model, freeze: str) -> Iterator[None]:
+    """Within it, those layers do not learn, and their batch normalisation keeps its statistics."""
+    before = [(layer, layer.trainable) for layer in _with_parts(model)]
+    gates = [gate for gate in _gates(model) if gate.trainable and freeze == "all_but_gates"]
+    for layer in frozen_layers(model, freeze):
+        layer.trainable = False
+    for gate in gates:
+        gate.trainable = True
+    try:
+        yield
+    finally:
+        for layer, trainable in before:
+            if layer.trainable != trainable:
+                layer.trainable = trainable
+
+
+def frozen_layers(model: keras.Model, freeze: str) -> list[keras.layers.Layer]:
+    """It refuses a model that has nothing for `freeze` to mean."""
+    if freeze == "none":
+        return []
+    if freeze == "early":
+        maps = features.stage_maps(graph.inlined(model))[:-LATE_STAGES]
+        if not maps:
+            raise UserError(f"{model.name} has no early stages to freeze; set freeze=none")
+        layers = (graph.producer(tensor)[0] for tensor in graph.upstream(maps[-1]))
+        return [layer for layer in layers if getattr(layer, "weights", ())]
+    if freeze == "all_but_gates" and not _gates(model):
+        raise UserError(f"{model.name} has no gates; set freeze=body to train its head alone")
+    return [layer for layer in graph.layers(model) if layer.weights][:-1]
+
+
+def _gates(model: keras.Model) -> list[HighwayGate]:
+    return [layer for layer in _with_parts(model) if isinstance(layer, HighwayGate)]
+
+
+def _with_parts(model: keras.Model) -> list[keras.layers.Layer]:
+    """Each layer comes before those inside it."""
+    return [part for layer in graph.layers(model) for part in layer._flatten_layers()]

@@ -1,0 +1,71 @@
+"""The feature map of each stage of a convolutional model."""
+
+import keras
+
+from keras_highway.errors import UserError
+from keras_highway.layers._common import Tensor
+from keras_highway.layers.any_size import AnySizeModel
+from keras_highway.zoo import graph
+
+_LEAVE_THE_STAGES = (
+    keras.layers.GlobalAveragePooling2D,
+    keras.layers.GlobalMaxPooling2D,
+    keras.layers.Conv2DTranspose,
+    keras.layers.UpSampling2D,
+)
+_PREPARE_THE_NEXT = (keras.layers.ZeroPadding2D, keras.layers.Dropout)
+
+
+def pyramid(model: keras.Model) -> keras.Model:
+    """A model that returns a list of each stage's feature map, finest first.
+
+    A stage ends where a stride shrinks the maps. The result shares its layers with `model`, so
+    training one trains the other. It takes the sizes that `model` takes.
+
+    >>> maps = pyramid(hwgc_resnet18(weights="imagenet", include_top=False))(images)
+    """
+    if not graph.has_graph(model):
+        raise UserError("pyramid takes a functional or Sequential model that has an Input")
+    flat = graph.inlined(model)
+    if not (maps := stage_maps(flat)):
+        raise UserError(f"{model.name} has no 2-D convolution, so it has no feature maps")
+    kind = AnySizeModel if isinstance(model, AnySizeModel) else keras.Model
+    return kind(graph.ending_in(flat, maps).input, maps, name=f"{model.name}_pyramid")
+
+
+def stage_maps(model: keras.Model) -> list[Tensor]:
+    """The last tensor of each stage that has been through a convolution."""
+    stages: list[list[Tensor]] = []
+    stage_of: dict[int, int] = {}
+    for key, tensor in graph.lineage(model.outputs).items():
+        layer, parents = graph.producer(tensor)
+        before = [stage_of[id(parent)] for parent in parents if id(parent) in stage_of]
+        if len(tensor.shape) != 4 or isinstance(layer, _LEAVE_THE_STAGES):
+            continue
+        if before or not (stages or any(len(parent.shape) == 4 for parent in parents)):
+            stage_of[key] = max(before, default=0) + _shrinks(layer)
+            stages += [[] for _ in range(stage_of[key] + 1 - len(stages))]
+            stages[stage_of[key]].append(tensor)
+
+    maps = []
+    for stage, following in zip(stages, [*stages[1:], []], strict=False):
+        # A block may shrink its two paths apart. The stage ends before they part.
+        entries = [graph.lineage([t]) for t in following if _shrinks(graph.producer(t)[0])]
+        ends = [
+            tensor
+            for tensor in stage
+            if all(id(tensor) in entry for entry in entries)
+            and not isinstance(graph.producer(tensor)[0], _PREPARE_THE_NEXT)
+        ]
+        if ends and any(map(_is_convolved, graph.lineage(ends[-1:]).values())):
+            maps.append(ends[-1])
+    return maps
+
+
+def _shrinks(layer: keras.Operation) -> bool:
+    return any(stride > 1 for stride in keras.tree.flatten(getattr(layer, "strides", None) or 1))
+
+
+def _is_convolved(tensor: Tensor) -> bool:
+    weights = getattr(graph.producer(tensor)[0], "weights", ())
+    return any(len(weight.shape) == 4 for weight in weights)

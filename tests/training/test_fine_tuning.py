@@ -1,0 +1,197 @@
+"""The head on frozen features, its fallback, freezing, averaging, and teachers."""
+
+import keras
+import numpy as np
+import pytest
+import scipy.special
+import timm_checkpoint
+from keras import layers
+from PIL import Image
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import keras_highway
+from keras_highway import zoo
+from keras_highway.errors import UserError
+from keras_highway.layers import HWCCBlock
+from keras_highway.layers.metadata import Description
+from keras_highway.training import freezing
+from keras_highway.training.distillation import TEACHER_SHARE, TEMPERATURE, Distillation
+from keras_highway.training.plan import plan
+from keras_highway.zoo import heads
+from keras_highway.zoo.spec import ModelSpec
+
+RANDOM = np.random.default_rng(0)
+ROWS = RANDOM.normal(size=(60, 4)).astype("float32")
+COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40)}
+
+
+def linear(units, activation=None):
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((4,)), layers.Dense(units, activation)])
+
+
+def small(side, classes=3):
+    keras.utils.set_random_seed(side)
+    x = images = keras.Input((side, side, 3))
+    x = layers.Conv2D(4, 1)(layers.Rescaling(1 / 64, -2)(x))
+    x = layers.GlobalAveragePooling2D()(HWCCBlock(4)([x, layers.Conv2D(4, 1)(x)]))
+    return keras.Model(images, layers.Dense(classes, "softmax")(x))
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    for name, colour in COLOURS.items():
+        (folder / name).mkdir()
+        for index in range(10):
+            pixels = (colour + RANDOM.integers(-40, 40, (70, 80, 3))).astype("uint8")
+            Image.fromarray(pixels).save(folder / name / f"{index}.png")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def checkpoint(tmp_path_factory):
+    return timm_checkpoint.write(tmp_path_factory.mktemp("timm") / "model.safetensors")
+
+
+@pytest.fixture(scope="module")
+def teacher(photos, tmp_path_factory):
+    """Its classes are in another order than the folder's."""
+    out = tmp_path_factory.mktemp("teacher")
+    settings = {"head_first": True, "epochs": 0, "class_names": ["red", "blue", "green"]}
+    keras_highway.train(small(16), photos, out, crop=0.9, **settings)
+    return out
+
+
+def test_imagenet_weights_choose_their_recipe(photos, checkpoint):
+    recipe, data = plan("hwgc_resnet18", photos, settings={"weights": checkpoint})
+    assert (data.shape, recipe.options.crop, recipe.head_first) == ((224, 224, 3), 0.95, True)
+    tiny = (np.zeros((20, 28, 28), "uint8"), np.linspace(0, 1, 20))
+    recipe, data = plan("hwgc_resnet18", tiny, settings={"weights": checkpoint})
+    assert (data.shape, recipe.augmentation) == ((98, 98, 3), {})
+
+
+def test_small_weights_say_that_they_shrink_photographs(photos, caplog):
+    plan("hwcc19", photos, settings={"weights": "cifar10"})
+    assert "shrunk to 32×32" in caplog.text and "imagenet" in caplog.text
+
+
+def test_fine_tuning_changes_only_the_late_stages(photos, checkpoint, tmp_path):
+    run = keras_highway.train(
+        "hwgc_resnet18", photos, tmp_path, weights=checkpoint, image_size=48, epochs=1, validation=0
+    )
+    start = zoo.hwgc_resnet18(weights=checkpoint)
+    changed = {
+        layer.name
+        for layer in start.layers[:-1]
+        if not all(map(np.array_equal, layer.weights, run.model.get_layer(layer.name).weights))
+    }
+    late = {f"{kind}{number}" for kind in ("conv", "bn") for number in range(11, 21)}
+    assert changed == late | {"block5", "block6", "block7", "block8"}
+    assert all(
+        layer.trainable for layer in keras.saving.load_model(tmp_path / "model.keras").layers
+    )
+
+
+def test_the_frozen_model_is_kept_if_fine_tuning_does_worse():
+    data, settings = (ROWS, ROWS[:, :3].argmax(1)), {"head_first": True, "validation": 20}
+    frozen = keras_highway.train(linear(3, "softmax"), data, epochs=0, **settings)
+    ruined = keras_highway.train(linear(3, "softmax"), data, epochs=1, learning_rate=99, **settings)
+    assert ruined.history[-1]["val_accuracy"] < frozen.metrics["validation_accuracy"]
+    assert ruined.metrics["kept_stage"] == "head"
+    np.testing.assert_allclose(ruined.model(ROWS), frozen.model(ROWS), atol=1e-6)
+    improved = keras_highway.train(
+        linear(3, "softmax"), data, epochs=5, learning_rate=0.1, head_penalty=99, **settings
+    )
+    assert improved.metrics["kept_stage"] == "fit"
+    assert improved.metrics["validation_accuracy"] == improved.history[-1]["val_accuracy"]
+
+
+def test_the_head_is_scikit_learns_for_labels_and_numbers():
+    settings = {"head_first": True, "epochs": 0, "validation": 0, "head_penalty": 0.01}
+    numbers = 1000 + 50 * ROWS[:, :2] + RANDOM.normal(0, 30, (60, 2))
+    model = keras_highway.train(linear(2), (ROWS, numbers), task="regression", **settings).model
+    ridge = Ridge(2 * 0.01 * 60).fit(ROWS, numbers)
+    np.testing.assert_allclose(model(ROWS), ridge.predict(ROWS), atol=0.05)
+
+    flags, settings = (numbers > 1030).astype("int32"), settings | {"class_weight": "balanced"}
+    run = keras_highway.train(linear(2, "sigmoid"), (ROWS, flags), task="multilabel", **settings)
+    logistic = LogisticRegression(C=1 / (2 * 0.01 * 60), class_weight="balanced", tol=1e-7)
+    wanted = logistic.fit(ROWS, flags[:, 1]).predict_proba(ROWS)[:, 1]
+    np.testing.assert_allclose(run.model(ROWS)[:, 1], wanted, atol=2e-3)
+
+
+def test_what_each_freeze_leaves():
+    model = small(8)
+    model.layers[2].trainable = False
+    head, gate = model.layers[-1].weights, model.layers[-3].gate.weights
+    for freeze, learning in (("body", head), ("all_but_gates", gate + head)):
+        with freezing.frozen(model, freeze):
+            assert list(map(id, model.trainable_variables)) == list(map(id, learning))
+        assert len(model.trainable_variables) == len(model.weights) - 2
+    for freeze, cause in (("all_but_gates", "no gates"), ("early", "no early stages")):
+        with pytest.raises(UserError, match=cause):
+            keras_highway.train(linear(2), (ROWS, ROWS[:, 0] > 0), freeze=freeze)
+
+
+def test_ema_is_validated_and_kept():
+    model, steps = linear(3, "softmax"), []
+    record = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: steps.append(model.get_weights()[0])
+    )
+    settings = {"epochs": 2, "batch_size": 18, "learning_rate": 0.3, "patience": 0}
+    data = ROWS, ROWS[:, :3].argmax(1)
+    run = keras_highway.train(model, data, ema=0.8, callbacks=[record], **settings)
+    average = steps[0]
+    for kernel in steps[1:]:
+        average = 0.8 * average + 0.2 * kernel
+    np.testing.assert_allclose(run.model.get_weights()[0], average, atol=1e-5)
+    assert run.history[-1]["val_loss"] == pytest.approx(run.metrics["validation_loss"], abs=1e-5)
+    plain = keras_highway.train(linear(3, "softmax"), data, **settings)
+    np.testing.assert_allclose(plain.model.get_weights()[0], steps[-1], atol=1e-4)
+
+
+def test_each_model_sees_the_picture_at_its_own_size(photos, teacher):
+    student = small(8)
+    recipe, data = plan(student, photos, settings={"teacher": teacher, "label_smoothing": 0})
+    assert (data.shape, data.lesson_shape, recipe.options.crop) == ((8, 8, 3), (16, 16, 3), 0.9)
+    x, y = next(iter(data.lessons.batches(27)))
+    named = heads.described(student, Description(data.task.names))
+    objective = Distillation(ModelSpec(named), recipe, data, "float32")
+    loss, _ = objective(x, y, np.zeros((27, 13), "float32"))
+
+    shrunk = np.stack([Image.fromarray(image).resize((8, 8), Image.BILINEAR) for image in x])
+    given, wanted = np.array(student(shrunk)), np.array(data.teacher.model(x))[:, [1, 2, 0]]
+    soft = (scipy.special.softmax(np.log(p) / TEMPERATURE, axis=1) for p in (wanted, given))
+    imitation = TEMPERATURE**2 * scipy.special.rel_entr(*soft).sum(axis=1)
+    labels = -np.log(given[np.arange(27), y])
+    np.testing.assert_allclose(
+        loss, TEACHER_SHARE * imitation + (1 - TEACHER_SHARE) * labels, rtol=0.01
+    )
+
+
+def test_a_student_learns_a_class_from_unlabelled_pictures_alone(photos, teacher):
+    # The labelled pictures are all green, whatever their labels say.
+    x = np.full((6, 8, 8, 3), COLOURS["green"], "uint8")
+    data = x, np.array(list(COLOURS) * 2)
+    settings = {"epochs": 15, "batch_size": 12, "learning_rate": 0.05, "optimizer": "adamw"}
+    run = keras_highway.train(
+        small(8), data, teacher=teacher, unlabelled=photos, mixup=0.2, zoom=0.2, **settings
+    )
+    assert keras_highway.evaluate(run.model, photos)["accuracy"] == 1
+
+
+def test_a_clash_is_refused_before_training(photos, teacher, tmp_path):
+    x = np.zeros((4, 8, 8, 3), "uint8")
+    for labels, cause in ((["red", "pink"], "lacks 'pink'"), (["red", "blue"], "also has 'green'")):
+        with pytest.raises(UserError, match=cause):
+            keras_highway.train(small(8, 2), (x, labels * 2), tmp_path / "run", teacher=teacher)
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(UserError, match="from a teacher"):
+        keras_highway.train(small(8), photos, unlabelled=photos)
+
+
+def test_a_model_that_takes_one_size_refuses_train_scale(photos):
+    model = keras.Sequential([keras.Input((8, 8, 3)), layers.Flatten(), layers.Dense(3)])
+    with pytest.raises(UserError, match="4×4; set train_scale=1"):
+        keras_highway.train(model, photos, train_scale=0.5)
