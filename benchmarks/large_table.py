@@ -4,7 +4,7 @@
     python benchmarks/large_table.py --rows 100000 1000000 --formats csv --no-train
 
 Each figure comes from a fresh process. The largest size needs 3 GB of disk in TMPDIR, and is also
-trained on for one epoch. The exit status is 1 if a process peaks at 6 GB or more, or if a row takes
+trained on for one epoch. The exit status is 1 if a process peaks at 4 GB or more, or if a row takes
 over 1.5 times as long to load as at the smallest size.
 """
 
@@ -24,14 +24,13 @@ import pyarrow.parquet
 
 FEATURES = 28
 BLOCK = 100_000
-MOST_GB = 6
+MOST_GB = 4
 MOST_SLOWING = 1.5
 LOAD = """
 import sys, time
-from keras_highway.data.tables import reading
-from keras_highway.data.tables import options as table_options
+from keras_highway.data.tables import options, reading
 start, cpu = time.perf_counter(), time.process_time()
-data = reading.load_table(sys.argv[1], None, table_options.TableOptions(target="label"))
+data = reading.load_table(sys.argv[1], None, options.TableOptions(target="label"))
 print(time.perf_counter() - start, time.process_time() - cpu, len(data.train.inputs))
 """
 

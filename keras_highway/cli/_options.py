@@ -6,7 +6,7 @@ from typing import Any
 
 SOURCE_HELP = "sample, a TFDS name, an image or IDX folder, an .npz file, or a table"
 MODEL_FILE_HELP = "a .keras file, a run folder, or a pretrained name such as hwcc19:fashion_mnist"
-_LISTS = ("exclude", "categorical", "missing", "class_names")
+_LISTS = ("exclude", "categorical", "numeric", "dates", "target", "missing", "class_names")
 """Setting one of these again adds to it."""
 
 
@@ -19,6 +19,11 @@ def add_set(parser: argparse.ArgumentParser, what: str) -> None:
         metavar="KEY=VALUE",
         help=f"{what}; may be repeated",
     )
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    what = "a table's column to predict; may be repeated"
+    parser.add_argument("--target", action="append", metavar="COLUMN", help=what)
 
 
 def add_task(parser: argparse.ArgumentParser, default: str = "the model's own") -> None:

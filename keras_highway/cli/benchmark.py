@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--seconds", type=float, metavar="S", help=f"for each figure (default: {Options.seconds:g})"
     )
     add("--data", metavar="SRC", help=f"in place of random inputs: {_options.SOURCE_HELP}")
-    add("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_target(parser)
     _options.add_set(parser, "an argument of the zoo models, or an option of the source")
 
 

@@ -14,9 +14,7 @@ from keras_highway.cli import _options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL_FILE", help=_options.MODEL_FILE_HELP)
     parser.add_argument("--data", required=True, metavar="SRC", help=_options.SOURCE_HELP)
-    parser.add_argument(
-        "--target", metavar="COLUMN", help="a table's column of labels (default: as in training)"
-    )
+    _options.add_target(parser)
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
     _options.add_task(parser)
     _options.add_set(parser, "an option for reading the data, such as delimiter=tab")

@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data", metavar="SRC", help=f"for int8, the training data: {_options.SOURCE_HELP}"
     )
-    parser.add_argument("--target", metavar="COLUMN", help="the column of a table's labels")
+    _options.add_target(parser)
     _options.add_task(parser)
     _options.add_set(parser, "how to read the data")
 

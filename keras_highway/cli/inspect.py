@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default="test",
         help="by default test, which is all of a source that has no test split",
     )
-    parser.add_argument("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_target(parser)
     _options.add_task(parser)
     _options.add_set(parser, "an option for reading the source")
 

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N")
     add("--weights", metavar="NAME|FILE", help="fine-tune these: imagenet, cifar10 or a run")
     add("--teacher", metavar="RUN", help="learn from this model's answers, besides the labels")
-    add("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_target(parser)
     add("--test-data", metavar="SRC", help="a source to report on")
     _options.add_task(parser, "what the targets suggest")
     _options.add_set(parser, "a recipe key, a model argument or an option of the source")

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, metavar="N", help="of the oracle and of every trial")
     add("--weights", metavar="NAME|FILE", help="every trial fine-tunes these")
     add("--teacher", metavar="RUN", help="every trial learns from this model's answers")
-    add("--target", metavar="COLUMN", help="a table's column of labels")
+    _options.add_target(parser)
     _options.add_task(parser, "what the targets suggest")
     _options.add_set(parser, "a recipe key, a model argument or an option of the source")
 

@@ -11,6 +11,7 @@ import numpy as np
 from keras_highway.data import arrays, labels, shapes, sources
 from keras_highway.data.images import conversion, files
 from keras_highway.data.options import SourceOptions
+from keras_highway.data.tables.words import markers
 from keras_highway.errors import UserError
 from keras_highway.zoo.spec import ModelSpec
 
@@ -38,7 +39,8 @@ def batches(
         )
     items = inputs if isinstance(inputs, list | tuple) else [inputs]
     if not all(isinstance(item, str | os.PathLike) for item in items):
-        if sources.is_table(inputs):
+        # A model that learnt from arrays takes a frame of numbers as one more.
+        if sources.is_table(inputs) and (spec.columns or len(spec.shape) > 1):
             yield from _of_table(spec, inputs, options, size, keep)
         else:
             yield from _of_array(spec, inputs, options, size, keep)
@@ -91,11 +93,13 @@ def _of_table(
 ) -> Batches:
     from keras_highway.data.tables import reading
 
-    rows = reading.read_rows(table, options, shapes.columns(spec, table))
+    rows, kept = reading.read_inputs(table, options, shapes.columns(spec, table), keep)
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         index = table.index[part] if hasattr(table, "columns") else None
-        yield Batch(range(1, len(rows) + 1)[part], rows[part], frame_index=index)
+        yield Batch(
+            range(1, len(rows) + 1)[part], rows[part], {k: v[part] for k, v in kept.items()}, index
+        )
 
 
 def _of_npz(
@@ -125,6 +129,9 @@ def _of_array(
         array = array[None]
     has_gaps = spec.columns and array.dtype.kind == "f"  # NaN is a missing cell.
     examples = array if has_gaps else arrays.examples(array, name)
+    if spec.columns and options.missing:
+        gaps = np.isin(examples.astype("float32"), markers(options.missing, options.decimal_mark))
+        examples = np.where(gaps, np.nan, examples)
     form = shapes.for_model(spec, examples.shape[1:], options)
     for start in range(0, len(examples), size):
         rows = range(len(examples))[start : start + size]

@@ -23,8 +23,6 @@ def _size(key: str, value: Any) -> int | tuple[int, int] | None:
 class SourceOptions(TableOptions):
     """The options of every source. None always means the default."""
 
-    task: str | None = None
-    """What the targets are read for. By default they decide."""
     image_size: Annotated[int | tuple[int, int] | None, Parser(_size)] = None
     """What images are brought to: the side of a square, or a height and a width."""
     channels: Channels | None = None

@@ -20,6 +20,7 @@ from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
 from keras_highway.data.parts import Part, Parts
+from keras_highway.data.tables import formats
 from keras_highway.data.tables.options import TableOptions
 from keras_highway.data.targets import Targets
 from keras_highway.errors import UserError, unknown
@@ -35,6 +36,7 @@ _READING = (
     "decimal",
     "thousands",
     "encoding",
+    "day_first",
     "skip_rows",
     "missing",
 )
@@ -60,9 +62,15 @@ def load(
         if test_data is not None:
             raise UserError("a Dataset has its own test split; leave out test_data")
         return source
-    _warn_of_unused(options, is_table(source))
-    if is_table(source):
-        data = _load_table(source, test_data, options, spec)
+    tables = _as_table(source, spec, training=True)
+    _warn_of_unused(options, source, bool(tables))
+    if tables:
+        if test_data is not None and not _as_table(test_data, None, training=True):
+            raise UserError(
+                "the test data is missing or not a table; give one like the training data"
+            )
+        asked = dataclasses.replace(options, task=task_for(options, spec, numeric=True))
+        data = tables.load(source, test_data, asked, spec)
     else:
         data = _load_parts(source, test_data, options, spec, settle)
     if options.task is None:
@@ -124,11 +132,12 @@ def _load_parts(
     )
 
 
-def _warn_of_unused(options: SourceOptions, table: bool) -> None:
+def _warn_of_unused(options: SourceOptions, source: Any, table: bool) -> None:
+    shared = (*_FOR_ALL, "class_names") if formats.is_pair(source) else _FOR_ALL
     for_tables = names(TableOptions)
     for key in names(options):
         given = getattr(options, key) != getattr(_DEFAULTS, key)
-        if given and key not in _FOR_ALL and (key in for_tables) != table:
+        if given and key not in shared and (key in for_tables) != table:
             kinds = ("tables", "images and arrays")
             warn(f"{key} is for {kinds[table]}, so it has no effect on {kinds[not table]}")
 
@@ -145,11 +154,16 @@ def load_for(
         raise unknown("split", split, ["train", "validation", "test"])
     if isinstance(source, Dataset):
         return _split_of(source, split, spec)
-    if is_table(source):
-        _warn_of_unused(options, table=True)
-        return _table_for(spec, source, options, split)
+    if tables := _as_table(source, spec, training=False):
+        _warn_of_unused(options, source, table=True)
+        shapes.columns(spec, source)
+        target = options.target or spec.description.source_options.get("target")
+        options = dataclasses.replace(options, target=target, task=spec.task.name)
+        if split == "test":
+            return tables.test_split(spec, source, options)
+        return _split_of(tables.load(source, None, options, spec), split, spec)
     if not spec.columns:  # Else the options may be those of its training.
-        _warn_of_unused(options, table=False)
+        _warn_of_unused(options, source, table=False)
     shapes.check_takes_numbers(spec)
     parts = _parts(source)
     if split == "test":
@@ -183,15 +197,13 @@ def options_for(spec: ModelSpec, given: Mapping[str, Any]) -> SourceOptions:
 
 
 def is_table(source: Any) -> bool:
-    """Whether `source` is for the table reader. pandas is imported only for a file it may read."""
+    """Whether `source` is for the table reader."""
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        if not path.is_file() or _is_sample(source) or path.suffix.lower() == ".npz":
-            return tfds.is_table(source) and not path.exists()
-        from keras_highway.data.tables import reading
-
-        return reading.is_table(path)
-    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+        if _is_sample(source) or not path.exists():
+            return tfds.is_table(source)
+        return bool(os.fspath(source)) and formats.holds_table(path)
+    return formats.is_frame(source)
 
 
 def _parts(source: Any) -> Parts:
@@ -301,33 +313,13 @@ def _split_of(dataset: Dataset, split: str, spec: ModelSpec) -> Split:
     return Indexed(found.inputs, codes, found.rows)
 
 
-def _rows_of(source: Any, options: SourceOptions) -> tuple[Any, Any, SourceOptions]:
-    """What the table reader takes for `source`: its rows, its test rows if any, and options."""
-    if isinstance(source, str) and tfds.is_table(source) and not Path(source).exists():
-        return *tfds.table(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
-    return source, None, options
+def _as_table(source: Any, spec: ModelSpec | None, training: bool) -> Any:
+    """The module that reads `source`, if it is a table. Only that imports pandas."""
+    if not is_table(source) and not formats.is_pair(source):
+        return None
+    from keras_highway.data.tables import sources as tables
 
-
-def _load_table(
-    source: Any, test_data: Any, options: SourceOptions, spec: ModelSpec | None
-) -> Dataset:
-    from keras_highway.data.tables import reading
-
-    if test_data is not None and not is_table(test_data):
-        raise UserError("the test data is missing or not a table; give one like the training data")
-    rows, test, options = _rows_of(source, options)
-    test = test if test_data is None else test_data
-    return reading.load_table(rows, test, options, spec.columns if spec else None)
-
-
-def _table_for(spec: ModelSpec, source: Any, options: SourceOptions, split: str) -> Split:
-    from keras_highway.data.tables import reading
-
-    columns = shapes.columns(spec, source)
-    if options.target is None:
-        target = spec.description.source_options.get("target")
-        options = dataclasses.replace(options, target=target)
-    if split != "test":
-        return _split_of(_load_table(source, None, options, spec), split, spec)
-    rows, test, options = _rows_of(source, options)
-    return reading.table_for(test or rows, options, columns, spec.task.names)
+    # A model that learnt from arrays knows no names, so it takes a frame of numbers as one more.
+    nameless = spec and not spec.columns and (spec.is_trained or not training)
+    as_arrays = nameless and formats.is_pair(source) and tables.has_only_numbers(source)
+    return None if as_arrays else tables

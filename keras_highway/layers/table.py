@@ -30,7 +30,7 @@ class Column:
     date: str | None = None
     """The table's column of dates that this number is computed from, if any."""
     part: str | None = None
-    """Which number of that date: one of `data.tables.date_parts.PARTS`."""
+    """Which number of that date: one of `data.tables.dates.PARTS`."""
     day_first: bool | None = None
     """Whether that column wrote 3 April as 03/04, if it had such dates."""
     unit: str = ""
@@ -51,10 +51,14 @@ class TableEncoder(keras.layers.Layer):
     """Imputes and standardises the numbers of raw rows, and one-hot encodes their words.
 
     A column that was constant in training always gives 0, and an unknown word gives all zeros.
+    Without `standardize`, numbers pass as they are, and a missing one becomes the training mean.
     """
 
-    def __init__(self, columns: Sequence[Column | Mapping[str, Any]], **kwargs: Any) -> None:
+    def __init__(
+        self, columns: Sequence[Column | Mapping[str, Any]], standardize: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**{"name": "table", "dtype": "float32", **kwargs})
+        self.standardize = standardize
         self.columns = tuple(c if isinstance(c, Column) else _column(**c) for c in columns)
         numbers = [(i, c) for i, c in enumerate(self.columns) if c.categories is None]
         self._numeric = np.array([i for i, _ in numbers], "int32")
@@ -75,8 +79,10 @@ class TableEncoder(keras.layers.Layer):
         if len(self._numeric):
             all_numeric = len(self._numeric) == len(self.columns)
             numbers = rows if all_numeric else ops.take(rows, self._numeric, axis=1)
-            numbers = ops.where(ops.isnan(numbers), 0.0, numbers - self._mean)
-            parts.append(ops.clip(numbers * self._scale, -LIMIT, LIMIT))
+            numbers = ops.where(ops.isnan(numbers), self._mean, numbers)
+            if self.standardize:
+                numbers = ops.clip((numbers - self._mean) * self._scale, -LIMIT, LIMIT)
+            parts.append(numbers)
         if len(self._categorical):
             codes = ops.take(rows, self._categorical, axis=1)
             parts.append(ops.cast(ops.equal(codes, self._codes), self.compute_dtype))
@@ -86,7 +92,8 @@ class TableEncoder(keras.layers.Layer):
         return (input_shape[0], len(self._numeric) + len(self._categorical))
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "columns": [_config(c) for c in self.columns]}
+        config = {**super().get_config(), "columns": [_config(c) for c in self.columns]}
+        return config if self.standardize else {**config, "standardize": False}
 
 
 def _config(column: Column) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from keras_highway.inference import predictor
 from keras_highway.layers import PCAWhitening
 from keras_highway.layers.metadata import Description, Metadata
 from keras_highway.layers.preprocessing import Standardization
+from keras_highway.layers.table import Column, TableEncoder
 from keras_highway.training import pretraining
 from keras_highway.training.cache import StageCache
 from keras_highway.training.recipe import Recipe
@@ -120,6 +121,8 @@ def checked(model: keras.Model, data: Dataset, add_head: bool = False) -> keras.
         raise UserError(
             "train takes a functional or Sequential model with one Input and one output"
         )
+    if data.columns and not ModelSpec(model).columns:
+        model = _reading_rows(model, data.columns)
     spec, output, task = ModelSpec(model), model.outputs[0], data.task
     if not spec.takes(data.shape):
         raise UserError(
@@ -142,11 +145,23 @@ def checked(model: keras.Model, data: Dataset, add_head: bool = False) -> keras.
             f"a softmax does not suit {gives[0]} outputs for {task.name}; end the model in "
             f"{wanted or 'no activation'} (classifier_activation={wanted!r})"
         )
-    if data.columns and not spec.columns:
-        raise UserError("a model for a table is built from its columns; pass a zoo model's name")
     if not model.trainable_weights:
         raise UserError(f"{model.name} has no trainable weights; unfreeze a layer")
     return graph.ending_in(model, output)
+
+
+def _reading_rows(model: keras.Model, columns: tuple[Column, ...]) -> keras.Model:
+    """`model` behind the table's encoding. Numbers alone reach it as an array would."""
+    rows = keras.Input((len(columns),))
+    plain = all(column.categories is None and not column.date for column in columns)
+    features = TableEncoder(columns, standardize=not plain)(rows)
+    if not ModelSpec(model).takes(shape := tuple(features.shape[1:])):
+        raise UserError(
+            f"the model takes {ModelSpec(model).input_shape}, but the table's columns give "
+            f"{shape[0]} features; build it with input_shape={shape}, or pass a zoo model's name"
+        )
+    whole = graph.inlined(keras.Model(rows, model(features)))
+    return keras.Model(whole.inputs[0], whole.outputs[0], name=model.name)
 
 
 def _fine_tuned(recipe: Recipe, data: Dataset) -> keras.Model:

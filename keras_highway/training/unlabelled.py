@@ -22,7 +22,7 @@ def load(spec: ModelSpec, data: Any, options: SourceOptions) -> Split:
     if sources.is_table(data) and (columns := spec.columns):
         from keras_highway.data.tables import reading
 
-        return _split(reading.read_rows(data, options, columns))
+        return _split(reading.read_inputs(data, options, columns)[0])
     if path and path.is_dir() and not any(entry.is_dir() for entry in path.iterdir()):  # noqa: SIM102
         if paths := files.image_files(str(path), []):
             form = shapes.for_model(spec, files.usual(paths).shape, options)

@@ -2,7 +2,7 @@ import pytest
 
 from keras_highway import _settings
 from keras_highway.data.tables import reading
-from keras_highway.data.tables import source as table_source
+from keras_highway.data.tables import table as table_module
 from keras_highway.data.tables import text as table_text
 from keras_highway.data.tables.options import TableOptions
 
@@ -32,5 +32,5 @@ def load(write):
 @pytest.fixture
 def small_chunks(monkeypatch):
     """Makes a small table arrive in many chunks, as a large one does."""
-    monkeypatch.setattr(table_source, "CHUNK_CELLS", 60)
+    monkeypatch.setattr(table_module, "CHUNK_CELLS", 60)
     monkeypatch.setattr(table_text, "_TOP_ROWS", 10)

@@ -1,4 +1,4 @@
-"""What cells, columns and labels become, and what is refused."""
+"""What cells and columns become, and what is refused."""
 
 import re
 import shlex
@@ -7,20 +7,11 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from made_tables import table
 
 from keras_highway import UserError
 from keras_highway.cli._options import _assignment
 from keras_highway.layers.table import TableEncoder
-
-
-def table(**columns):
-    """CSV text with these columns, a harmless one, and two classes unless `label` is given."""
-    count = len(next(iter(columns.values())))
-    columns = {
-        "z": [0.5 + i % 3 for i in range(count)],
-        "label": ["a", "b"] * (count // 2),
-    } | columns
-    return pd.DataFrame(columns, dtype=object).to_csv(index=False)
 
 
 def encode(data, rows):
@@ -51,11 +42,10 @@ def test_a_users_own_missing_markers(load):
         ("x", "oops", "'oops' is text among numbers"),
         ("x", "true", "'true' is text among numbers"),
         ("x", "#DIV/0!", "not a plain number"),
+        ("x", "12E", "not a plain number"),
         ("x", "inf", "infinite"),
         ("x", " -Infinity ", "infinite"),
         ("x", "1e39", "too large for float32"),
-        ("label", "", "the target is empty"),
-        ("label", " NA", "the target is empty"),
     ],
 )
 def test_a_bad_cell_is_named_by_row_and_column(load, request, chunked, column, cell, cause):
@@ -74,26 +64,49 @@ def test_a_bad_cell_in_a_dataframe(load):
         load(frame)
 
 
+def test_every_problem_is_named_in_one_message(load):
+    text = table(x=[1.5, "oops", 2, 3], y=[1, 2, 3, "inf"], day=["03/04/2019"] * 4, label=["a"] * 4)
+    with pytest.raises(UserError, match=r"4 problems.*'label'.*row 2.*'x'.*row 4.*'y'.*'day'"):
+        load(text)
+
+
 @pytest.mark.parametrize(
-    "form",
-    [
-        "${}",
-        "US${}",
-        "Rs. {}.50",
-        '="{}"',
-        "{} kg",
-        "{}%",
-        "({})",
-        "{} m/s2",
-        "2024-01-0{}",
-        "{}:30",
-    ],
+    ("form", "unit"), [("${}", "$"), ("US${}", "US$"), ("{} €", "€"), ("{} kg", "kg"), ("{}%", "%")]
 )
-def test_dressed_numbers_and_dates_become_categories_only_on_request(load, form):
-    text = table(x=[form.format(1 + i % 3) for i in range(30)])
+def test_numbers_that_share_a_unit(load, write, capsys, form, unit):
+    values = [i * 1.5 for i in range(30)]
+    later = write(table(x=[form.format(7), 8]), "test.csv")
+    data = load(table(x=[form.format(x) for x in values]), later)
+    assert data.train.inputs[:, 1].tolist() == values
+    assert data.test.inputs[:, 1].tolist() == [7, 8]
+    assert f"'x' (in {unit})" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("forms", [("{} kg", "{} lb"), ("${}", "€{}"), ("({})", "{}")])
+def test_numbers_that_do_not_share_one(load, forms):
+    text = table(x=[forms[i % 2].format(i) for i in range(30)])
     with pytest.raises(UserError, match=r"column 'x'.*--set categorical=x or --set exclude=x"):
         load(text)
-    assert load(text, categorical="x").columns[1].categories == tuple(map(form.format, (1, 2, 3)))
+    assert len(load(text, categorical="x").columns[1].categories) == 30
+
+
+@pytest.mark.parametrize("words", [("36 months", "60 months"), ("1", "2", "3", "4+")])
+def test_a_few_levels_are_categories(load, capsys, words):
+    assert load(table(x=words * 10)).columns[1].categories == words
+    assert "Warning" not in capsys.readouterr().err
+
+
+def test_a_word_among_a_few_whole_numbers_is_pointed_out(load, capsys):
+    assert load(table(x=[1, 2, 3, "unknown"] * 5)).columns[1].categories[-1] == "unknown"
+    assert "if it holds quantities, use --set missing=unknown" in capsys.readouterr().err
+
+
+def test_a_postcode_is_a_category(load, write, small_chunks):
+    text = table(code=["94110", "10001"] * 20 + ["02139", "02139"])
+    data = load(text, write(table(code=[2139, "02139"]), "test.csv"))
+    assert data.columns[1].categories == ("02139", "10001", "94110")
+    assert data.test.inputs[:, 1].tolist() == [1, 1]
+    assert load(text, numeric="code").train.inputs[-1, 1] == 2139
 
 
 def test_numbers_after_a_long_run_of_one_word(load, small_chunks):
@@ -123,10 +136,10 @@ def test_none_at_the_top_is_a_gap_among_numbers_and_a_word_among_words(load, sma
     assert data.train.inputs[:, 2].tolist() == [1] * 40 + [2, 2]
 
 
-def test_every_column_taken_as_categories_is_named(load, capsys):
-    load(table(w=["up", "down"], v=["Q1", "Q1"]))
-    summary = "2 rows; columns of numbers: 1; of categories: 'w' (2), 'v' (1)"
-    assert summary in capsys.readouterr().err
+def test_every_column_is_listed_with_its_kind(load, capsys):
+    load(table(w=["up", "down"], v=["Q1", "Q1"], at=["2020-01-01 09:00", "2020-01-01 10:00"]))
+    kinds = "numbers: 'z'\n  categories: 'w' (2), 'v' (1)\n  from dates: 'at (hour)'"
+    assert f"2 rows\n  {kinds}\n" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("words", [("Red", "red"), ("d'or", "d\u2019or"), ("a b", "a\u00a0b")])
@@ -142,19 +155,52 @@ def test_words_that_may_be_one_are_pointed_out(load, capsys, words):
         ("customer's code", [f"C-{i}" for i in range(1200)]),
         ("review", [f"I liked {i // 2 if i < 10 else i} of them, really" for i in range(40)]),
         ("review", ["good", "so " * 100] * 20),
+        ("customer", [f"{7590 + i}-VHVEG" for i in range(40)]),
+        ("host", [f"10.0.{i}.{i}" for i in range(40)]),
         ("PassengerId", list(range(40))),
         ("order_id", [10**12 + 3 * i for i in range(40)]),
         ("", list(range(40))),  # What `to_csv` writes for the index.
     ],
-    ids=["codes", "many codes", "free text", "long text", "numbers", "long numbers", "index"],
+    ids=lambda value: str(value[0])[:12] if value else "index",
 )
-def test_an_identifier_is_named_with_the_option_that_leaves_it_out(load, name, cells):
-    text = table(**{name: cells})
-    with pytest.raises(UserError, match="identifier") as refusal:
-        load(text)
-    assert repr(name or "column_2") in str(refusal.value)
-    (option,) = shlex.split(re.search(r"out with --set (.*?), or ", str(refusal.value))[1])
-    assert [c.name for c in load(text, **dict([_assignment(option)])).columns] == ["z"]
+def test_an_identifier_is_left_out_and_named_with_the_option_that_keeps_it(
+    load, capsys, name, cells
+):
+    text, name = table(**{name: cells}), name or "column_2"
+    assert [c.name for c in load(text).columns] == ["z"]
+    reason = capsys.readouterr().err.partition(f"left out:\n    {name!r}: ")[2]
+    (option,) = shlex.split(re.search(r"--set (.*) keeps it", reason)[1])
+    assert [c.name for c in load(text, **dict([_assignment(option)])).columns] == ["z", name]
+
+
+def test_a_passenger_list_trains_at_the_first_try(load, capsys):
+    rows = range(60)
+    text = table(
+        PassengerId=rows,
+        Name=[f"Smith, Mr. John the {i}th" for i in rows],
+        Ticket=[f"PC {17000 + i}" if i % 4 == 0 else 113000 + i // 3 * 7 + i % 2 for i in rows],
+        Cabin=[f"C{i}" if i % 2 else "" for i in rows],
+        Sex=["male", "female"] * 30,
+    )
+    assert [c.name for c in load(text).columns] == ["z", "Sex"]
+    reasons = re.findall(r"'(\w+)': .*like an identifier", capsys.readouterr().err)
+    assert reasons == ["PassengerId", "Name", "Ticket", "Cabin"]
+
+
+@pytest.mark.parametrize("form", ["cat_{}.jpg", "{:03}.PNG"])
+def test_a_table_of_file_names_is_advised_to_read_the_pictures(load, form):
+    with pytest.raises(UserError, match=r"--set images=file$"):
+        load("file,label\n" + "".join(f"{form.format(i)},{i % 2}\n" for i in range(20)))
+
+
+def test_of_very_many_categories_the_commonest_are_kept(load):
+    data = load(table(w=[f"w{i}" for i in range(1100)] + [f"w{i}" for i in range(1000)] * 2))
+    assert set(data.columns[1].categories) == {f"w{i}" for i in range(1000)}
+
+
+def test_a_row_of_totals_is_pointed_out(load, capsys):
+    load("x,y,label\n1,5,a\n2,6,b\n3,7,a\n4,8,b\n10,26,a\n")
+    assert "sums the others" in capsys.readouterr().err
 
 
 def test_a_column_that_counts_rows_is_pointed_out(load, capsys):
@@ -162,9 +208,9 @@ def test_a_column_that_counts_rows_is_pointed_out(load, capsys):
     assert "--set exclude=day" in capsys.readouterr().err
 
 
-def test_values_that_float32_would_flatten(load, small_chunks):
-    with pytest.raises(UserError, match=r"'time'.*1700000000 to 1700000039.*float32"):
-        load(table(time=[1_700_000_000 + i for i in range(40)]))
+def test_values_that_float32_would_flatten(load, small_chunks, capsys):
+    assert load(table(time=[1_700_000_000 + i for i in range(40)])).shape == (1,)
+    assert re.search(r"'time'.*1700000000 and 1700000001.*float32", capsys.readouterr().err)
     # Rounding is harmless where the column as a whole is spread out, or where it is only noise.
     burst = [1_700_000_000 + i * (1 if i < 40 else 9999) for i in range(100)]
     assert load(table(time=burst)).columns[1].deviation == pytest.approx(np.std(burst), rel=1e-3)
@@ -205,47 +251,6 @@ def test_limit_keeps_a_seeded_stratified_subset(load):
     assert not set(rows[:, 1]) & set(held[:, 1])
     assert data.columns[1].mean == pytest.approx(rows[:, 1].mean())
     assert data.fingerprint == again.fingerprint != other.fingerprint
-
-
-@pytest.mark.parametrize(
-    ("cells", "names", "labels"),
-    [
-        (["1", "1.0", "0.000000e+00", "1.000000e+00"], ("0", "1"), [1, 1, 0, 1]),
-        (["10", "2", "-1", "2"], ("-1", "2", "10"), [2, 1, 0, 1]),
-        (["007", "010", "007", "010"], ("007", "010"), [0, 1, 0, 1]),
-        (["0.5", "0.50", "1", "1"], ("0.5", "1"), [0, 0, 1, 1]),
-        (["TRUE", "False", "true", "false"], ("false", "true"), [1, 0, 1, 0]),
-        ([" b", "None", "b ", "=1+1"], ("=1+1", "None", "b"), [2, 1, 2, 0]),
-    ],
-)
-def test_labels(load, cells, names, labels):
-    data = load(table(label=cells))
-    assert (data.task.names, data.train.labels.tolist()) == (names, labels)
-
-
-def test_float32_labels_keep_their_short_names(load):
-    frame = pd.DataFrame({"x": [1, 2, 3, 4], "label": np.float32([0.1, 1, 0.1, 1])})
-    assert load(frame).task.names == ("0.1", "1")
-
-
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        ([0.1, 0.25, 3.5, 4.75], "continuous"),
-        ([i % 50 / 7 for i in range(500)], "continuous"),
-        ([1000 * (i if i < 30 else i % 5) for i in range(500)], "continuous"),
-        (["a"] * 4, "needs at least two"),
-        (["yes", "Yes", "no", "no"], "both 'yes' and 'Yes'"),
-    ],
-)
-def test_targets_that_are_not_classes(load, cells, message):
-    with pytest.raises(UserError, match=message):
-        load(table(label=cells))
-
-
-def test_a_target_can_be_declared_to_hold_classes(load):
-    data = load(table(label=["NA", "EU", "1.1", "1.10"]), categorical="label")
-    assert data.task.names == ("1.1", "1.10", "EU", "NA")
 
 
 def test_chunks_do_not_change_the_result(load, request):

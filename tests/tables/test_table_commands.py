@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import accuracy_score, roc_auc_score
+import scipy.special
+from sklearn.metrics import accuracy_score, r2_score, roc_auc_score
 
 import keras_highway
 from keras_highway.cli import main
@@ -39,7 +40,7 @@ def run(tmp_path_factory):
     command = ["train", "zlin_higgs", "--data", save(orders(600, seed=0), folder / "train.csv.gz")]
     command += ["--test-data", save(TEST, folder / "test.csv"), "--target", "status"]
     command += ["--epochs", "12", "--batch-size", "32", "--out", str(folder / "run")]
-    settings = ["decimal=,", "exclude=id", "units=32", "bottleneck=8", "learning_rate=0.01"]
+    settings = ["units=32", "bottleneck=8", "learning_rate=0.01"]
     assert not main(command + [f"--set={setting}" for setting in settings])
     return folder / "run"
 
@@ -94,3 +95,57 @@ def test_a_mistake_is_one_line_and_no_output(run, capsys, tmp_path):
     out, err = capsys.readouterr()
     assert not out
     assert "has no column 'city' for the model" in err.splitlines()[-1]
+
+
+def test_predict_copies_the_columns_to_keep(run, capsys):
+    text = output(capsys, "predict", run, run.parent / "test.csv", "--keep=id", "--keep=status")
+    found = pd.read_csv(io.StringIO(text))
+    assert list(found) == ["input", "id", "status", "label", "probability"]
+    pd.testing.assert_frame_equal(found[["id", "status"]], TEST[["id", "status"]])
+
+
+def test_embeddings_of_rows(run):
+    model = keras.saving.load_model(run / "model.keras")
+    features = keras.Model(model.input, model.layers[-2].output)
+    frame = pd.DataFrame({"mass (g)": [5050, 4900], "city": ["Zürich", "Oslo"]}, index=["a", "b"])
+    found = keras_highway.predict_frame(features, frame, task="embedding").filter(like="embedding")
+    assert found.index.tolist() == ["a", "b"]
+    expected = features.predict_on_batch(np.float32([[5050, 2], [4900, 0]]))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+SMALL = {"units": 16, "bottleneck": 8, "epochs": 10, "batch_size": 32, "learning_rate": 0.02}
+
+
+def test_a_frame_beside_its_labels_is_a_table():
+    frame = orders(400, seed=0)
+    x, y = frame.drop(columns="status"), (frame["status"] == "late").to_numpy()
+    model = keras_highway.train("zlin_higgs", (x, y), **SMALL).model
+    later = TEST[["city", "mass (g)"]].set_axis(range(500, 600))
+    found, late = keras_highway.predict_frame(model, later), TEST["status"].to_numpy() == "late"
+    assert (found["label"].dtype, found.index.tolist()) == (bool, later.index.tolist())
+    accuracy = (found["label"] == late).mean()
+    assert keras_highway.evaluate(model, (later, late))["accuracy"] == accuracy > 0.85
+
+
+def test_a_users_own_model_learns_the_names_of_a_frames_columns():
+    x = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=["id", "b", "c"])
+    own = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "softmax")])
+    model = keras_highway.train(own, (x, (x["b"] > 0).astype(int)), epochs=1).model
+    found = keras_highway.predict_frame(model, x[["c", "b", "id"]])
+    kernel, bias = model.get_weights()
+    expected = scipy.special.softmax(x.to_numpy() @ kernel + bias, axis=1)
+    np.testing.assert_allclose(found.filter(like="probability_"), expected, atol=1e-5)
+
+
+def test_two_targets_in_their_own_units(tmp_path, capsys):
+    size = np.random.default_rng(0).uniform(30, 200, 400).round()
+    homes = pd.DataFrame({"size": size, "price": 5000 * size, "rooms": size / 25})
+    path, run = save(homes, tmp_path / "homes.csv"), tmp_path / "run"
+    settings = [f"--set={key}={value}" for key, value in SMALL.items()]
+    targets = ["--target", "price", "--target", "rooms"]
+    output(capsys, "train", "zlin_higgs", "--data", path, *targets, "--out", run, *settings)
+    found = predict(capsys, run, path)[["value_price", "value_rooms"]].astype(float).to_numpy()
+    assert r2_score(homes[["price", "rooms"]], found) > 0.9
+    figures = json.loads(output(capsys, "evaluate", run, "--data", path, "--json"))
+    assert figures["r2"] == pytest.approx(r2_score(homes[["price", "rooms"]], found), abs=1e-4)

@@ -4,15 +4,13 @@ import bz2
 import decimal
 import gzip
 import re
-import shlex
-import tomllib
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from keras_highway import UserError
-from keras_highway.data.tables import reading
+from keras_highway.data.tables import formats
 
 CLEAN = """length (cm),count,colour,ripe,label
 1.5,3,red,true,a
@@ -61,6 +59,20 @@ SAME = {
     "minus sign": CLEAN.replace("-", "−"),
     "booleans in capitals": CLEAN.replace("true", "TRUE", 1).replace("false", "False"),
     "separate accents": CLEAN.replace("é", "e\u0301"),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1234", "1.234").replace("1500", "1.500"),
+    "thousands spaces": GERMAN.replace("1234", "1\u00a0234").replace("1500", "1 500"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1500", '"1,500"'),
+    "thousands apostrophes": CLEAN.replace("1234", "1'234").replace("1500", "1'500"),
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "title": "Fruit of the year\n\n" + CLEAN,
+    "title in a spreadsheet": "Fruit,,,,\n,,,,\n" + CLEAN,
+    "export details": "Source,scale 2\nExported,2024\n" + CLEAN,
+    "group names": "size,size,looks,looks,class\n" + CLEAN,
+    "Excel's sep line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "aligned with spaces": CLEAN.replace("length (cm)", '"length (cm)"').replace(",", "   "),
+    "a note below": CLEAN + "\nWeighed by hand\n",
+    "a row of units": CLEAN.replace("label\n", "label\ncm,,,,\n"),
 }
 
 
@@ -74,7 +86,7 @@ def test_the_same_table_saved_another_way(load, text):
 )
 def test_compressed(load, write, name, pack):
     path = write(pack(CLEAN.replace(",", "\t").encode()), name)
-    assert reading.is_table(path)
+    assert formats.holds_table(path)
     assert_clean(load(path))
 
 
@@ -95,41 +107,47 @@ def test_typed_tables_have_the_fingerprint_of_their_csv(load, tmp_path):
     assert load(CLEAN.replace("14", "15")).fingerprint != data.fingerprint
 
 
-SETTLED = {
-    "decimal commas": GERMAN,
-    "thousands points": GERMAN.replace("1234", "1.234").replace("1500", "1.500"),
-    "thousands spaces": GERMAN.replace("1234", "1\u00a0234").replace("1500", "1 500"),
-    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1500", '"1,500"'),
-    "thousands apostrophes": CLEAN.replace("1234", "1'234").replace("1500", "1'500"),
-    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
-    "title": "Fruit of the year\n\n" + CLEAN,
-    "title in a spreadsheet": "Fruit,,,,\n,,,,\n" + CLEAN,
-    "export details": "Source,scale 2\nExported,2024\n" + CLEAN,
-    "group names": "size,size,looks,looks,class\n" + CLEAN,
-    "Excel's sep line": "sep=;\n" + CLEAN.replace(",", ";"),
-    "cp1252": CLEAN.encode("cp1252"),
-    "Excel's Unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
-    "aligned with spaces": CLEAN.replace("length (cm)", '"length (cm)"').replace(",", "   "),
-}
+@pytest.mark.parametrize(("encoding", "delimiter"), [("cp1252", ","), ("utf-16", "\t")])
+def test_another_encoding_is_named(load, encoding, delimiter):
+    content = CLEAN.replace(",", delimiter).encode(encoding)
+    with pytest.raises(UserError, match=f"--set encoding={encoding}$"):
+        load(content)
+    assert_clean(load(content, encoding=encoding))
 
 
-def first_advice(message):
-    """The first settings that a message names, as a shell and `--set` would read them."""
-    words = shlex.split(re.search(r"(--set \w+=(\"[^\"]\"|[.,]|[\w-]+) ?)+", message)[0])
-    settings = dict(word.split("=", 1) for word in words[1::2])
-    return {k: tomllib.loads(f"v={v}")["v"] if v.isdigit() else v for k, v in settings.items()}
+def test_a_workbook_with_a_title(load, tmp_path, capsys):
+    path = tmp_path / "t.xlsx"
+    with pd.ExcelWriter(path) as book:
+        FRAME.to_excel(book, sheet_name="Fruit", index=False, startrow=2, startcol=1)
+        book.sheets["Fruit"]["A1"] = "Fruit of the year"
+        FRAME[:2].to_excel(book, sheet_name="Two", index=False)
+    assert_clean(load(path))
+    assert "--set sheet=NAME" in capsys.readouterr().err
+    assert len(load(path, sheet="Two").train) == 2
+    with pytest.raises(UserError, match="'Two'"):
+        load(path, sheet="Twoo")
 
 
-@pytest.mark.parametrize("content", SETTLED.values(), ids=SETTLED)
-def test_following_the_messages_gives_the_clean_result(load, content):
-    settings = {}
-    for _ in range(3):  # A file may need both `decimal` and `thousands`.
-        try:
-            return assert_clean(load(content, **settings))
-        except UserError as refusal:
-            assert "\n" not in str(refusal)
-            settings |= first_advice(str(refusal))
-    pytest.fail(f"still refused with {settings}")
+def test_a_folder_of_parquet_files(load, tmp_path):
+    FRAME[:3].to_parquet(tmp_path / "part-0.parquet")
+    FRAME[3:].to_parquet(tmp_path / "part-1.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    assert formats.holds_table(tmp_path)
+    assert_clean(load(tmp_path))
+
+
+def test_the_names_of_parquet_folders_hold_a_column(load, tmp_path):
+    FRAME.to_parquet(tmp_path / "fruit", partition_cols=["label"])
+    data = load(tmp_path / "fruit")
+    assert data.train.inputs.tolist() == ROWS[::2] + ROWS[1::2]
+    assert data.train.labels.tolist() == [0, 0, 1, 1]
+
+
+def test_a_row_with_too_few_cells_is_named(load, capsys):
+    load("label,x,y\na,1,2\n\nb,4\na,5,\n")
+    assert "too few cells on line 4;" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"row 2 \(line 3\).*too few cells"):
+        load("label,x,colour\na,1,red\nb,red\na,5.5,blue\n")
 
 
 @pytest.mark.parametrize(
@@ -168,20 +186,9 @@ def test_utf_16_without_a_byte_order_mark(load, encoding):
         load("x,label\n1,a\n2,b\n".encode(encoding))
 
 
-@pytest.mark.parametrize(
-    ("cells", "message"),
-    [
-        (pd.to_datetime(["2024-01-01", "2024-02-02"]), "is a date"),
-        (pd.to_timedelta([1, 2], unit="s"), "not a plain number"),
-        ([b"\xff", b"\xfe"], "bytes that are not text"),
-    ],
-)
-def test_parquet_columns_that_are_neither_numbers_nor_words(load, tmp_path, cells, message):
-    path = tmp_path / "t.parquet"
-    pd.DataFrame({"x": cells, "y": [1, 2], "label": ["a", "b"]}).to_parquet(path)
-    with pytest.raises(UserError, match=f"column 'x'.*{message}.*--set exclude="):
-        load(path)
-    assert load(path, exclude="x").train.inputs.tolist() == [[1], [2]]
+def test_a_duration_is_its_seconds(load):
+    frame = pd.DataFrame({"x": pd.to_timedelta([1, None, 2], unit="min"), "label": [0, 1, 0]})
+    np.testing.assert_array_equal(load(frame).train.inputs, [[60], [np.nan], [120]])
 
 
 def test_a_wrong_option_does_not_change_a_number(load):
@@ -252,11 +259,11 @@ def test_a_row_with_too_many_cells_wherever_chunks_end(load, small_chunks, line,
         ('x,label\n1,a\n2,"b\n3,a\n', "t.csv", "quote on line 3"),
         ('x,label\n1,a\n2,"b\n3,a\n4,b"\n', "t.csv", "stray quote"),
         (CLEAN + CLEAN, "t.csv", r"line 6.*header is repeated"),
-        (CLEAN.replace("label\n", "label\ncm,,,,\n"), "t.csv", "holds units"),
+        (CLEAN.replace("label\n", "label\ncm,,,,kind\n"), "t.csv", "holds units"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "t.csv.gz", "cannot read"),
         (CLEAN, "t.csv.gz", "cannot read"),
         (CLEAN, "t.parquet", "as Parquet"),
-        (CLEAN, "t.xlsx", "save its sheet as CSV"),
+        (CLEAN, "t.xlsx", "save it as .xlsx or CSV"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )

@@ -1,10 +1,26 @@
 """What a user can say about how a table is read and split."""
 
 import dataclasses
-from typing import Annotated, Literal
+import json
+import re
+import shlex
+from typing import Annotated, Any, Literal
 
-from keras_highway._settings import Count, Limit, NonNegative, Whole
+from keras_highway._settings import Count, Limit, NonNegative, Parser, Whole, updated
 
+
+@dataclasses.dataclass(frozen=True)
+class _Names:
+    target: tuple[str, ...] = ()
+
+
+def _one_or_several(key: str, value: Any) -> str | tuple[str, ...] | None:
+    """A single name stays plain text, as recipes have always spelled it."""
+    names = updated(_Names(), {key: () if value is None else value}).target
+    return names[0] if len(names) == 1 else names or None
+
+
+Target = Annotated[str | tuple[str, ...] | None, Parser(_one_or_several)]
 Character = Annotated[str, Limit(lambda v: len(v) == 1, "one character")]
 Delimiter = Annotated[
     str, Limit(lambda v: len(v) == 1 or v in ("tab", "space"), "one character, tab or space")
@@ -15,8 +31,10 @@ Delimiter = Annotated[
 class TableOptions:
     """Each field is set with `--set KEY=VALUE` or a Python keyword. `None` means the default."""
 
-    target: str | None = None
-    """The column of labels: its name, or its position from 0."""
+    target: Target = None
+    """The column to predict, or several: a name, or a position from 0."""
+    task: str | None = None
+    """What the targets are read for. By default they decide."""
     validation: NonNegative | None = None
     """Held out of training: a share below 1, a count of 1 or more, or 0 for none. Default: 10%."""
     split_seed: Whole = 0
@@ -31,6 +49,10 @@ class TableOptions:
     decimal: Literal[".", ","] | None = None
     thousands: Character | None = None
     encoding: str | None = None
+    day_first: bool | None = None
+    """Whether 03/04/2019 is in April."""
+    sheet: str | None = None
+    """Of a workbook, by name. Default: the first."""
     skip_rows: Whole = 0
     """Lines above the header, such as a title."""
     missing: tuple[str, ...] = ()
@@ -39,3 +61,22 @@ class TableOptions:
     """Columns to leave out."""
     categorical: tuple[str, ...] = ()
     """Columns to take as words, whatever they look like."""
+    numeric: tuple[str, ...] = ()
+    """Columns to take as numbers, though they look like codes or identifiers."""
+    dates: tuple[str, ...] = ()
+    """Columns to take as dates, though they look like categories."""
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return (self.target,) if isinstance(self.target, str) else self.target or ()
+
+    @property
+    def decimal_mark(self) -> str | None:
+        return self.decimal or {".": ",", ",": "."}.get(self.thousands or "")
+
+    def flag(self, key: str, value: str) -> str:
+        """The `--set` that adds `value` to a list option, ready to paste into a shell."""
+        values = [*getattr(self, key), value]
+        if len(values) == 1 and re.fullmatch(r"(?!true$|false$|inf$|nan$)[^\W\d]\w*", value):
+            return f"--set {key}={value}"
+        return f"--set {shlex.quote(f'{key}={json.dumps(values, ensure_ascii=False)}')}"

@@ -1,44 +1,26 @@
-"""Tables as data: CSV and its relatives, Parquet and DataFrames become raw float32 rows."""
+"""Tables as data: files and DataFrames become raw float32 rows, and their targets."""
 
-import codecs
+import dataclasses
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import TypeAlias
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from keras_highway._text import note
+from keras_highway._text import note, warn
 from keras_highway.data import splitting
 from keras_highway.data.dataset import Dataset, Indexed
-from keras_highway.data.tables import layout as table_layout
-from keras_highway.data.tables import rows as table_rows
-from keras_highway.data.tables import source as table_source
-from keras_highway.data.tables import text as table_text
-from keras_highway.data.tables.columns import NewColumn, StoredColumn
+from keras_highway.data.tables import encoding, kinds, layout, targets
+from keras_highway.data.tables.opening import TableSource, open_table
 from keras_highway.data.tables.options import TableOptions
-from keras_highway.data.tables.source import Table
-from keras_highway.data.tables.target import Labels
+from keras_highway.data.tables.table import Problem, Table, is_text
 from keras_highway.errors import UserError
 from keras_highway.layers.table import Column
-from keras_highway.tasks import Classification
-
-TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[pd.DataFrame]
+from keras_highway.tasks import Regression, Task
 
 MOST_VALIDATION_ROWS = 100_000
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".data", ".dat")
-_PARQUET = (".parquet", ".pq")
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
-
-
-def is_table(path: object) -> bool:
-    """Whether this is a DataFrame, or a path whose name is that of a table."""
-    if isinstance(path, str | os.PathLike):
-        return _suffix(Path(path)) in (*_TEXT, *_PARQUET, *_SPREADSHEETS)
-    return isinstance(path, pd.DataFrame)
+_MOST_LISTED = 200
 
 
 def load_table(
@@ -46,135 +28,149 @@ def load_table(
     test_path: TableSource | None,
     options: TableOptions,
     columns: Sequence[Column] | None = None,
+    task: Task | None = None,
 ) -> Dataset:
-    """A table to train on. Its columns are described from the training rows, unless given."""
-    if isinstance(test_path, str | os.PathLike):
-        _existing(test_path)  # Before a long read, not after it.
-    table = _open(path, options, columns or ())
-    if columns:
-        layout = table_layout.for_model(table, options, [c.name for c in columns], labelled=True)
-        rows, codes, target = _read_stored(table, layout, options, columns, None)
-    else:
-        layout = table_layout.for_training(table, options)
-        features = [
-            NewColumn(
-                table.names[i],
-                options,
-                categorical=i in layout.categorical,
-                named=not table.has_header or table.names[i] != table_source.unnamed(i),
-            )
-            for i in layout.features
-        ]
-        target = _labels(table, layout, options, None)
-        rows, codes = table_rows.read(table, layout, features, target, layout.categorical)
-    assert target is not None
-    labels, class_names = target.finish(codes, table)
-
-    seed = options.split_seed
-    train, held = splitting.carve(labels, options.validation, seed, MOST_VALIDATION_ROWS)
-    train = splitting.subset(labels, train, options.limit, seed)
-    if not columns:
-        columns = [f.finish(rows[:, i], train, table.title) for i, f in enumerate(features)]
-        note(_summary(table, len(rows), columns))
+    """A table to train on. Its columns and its task are found from its cells, unless given."""
+    if isinstance(test_path, str | os.PathLike) and not os.path.exists(test_path):
+        raise UserError(f"{os.fspath(test_path)!r} does not exist; give a table to test on")
+    table, problems = open_table(path, options, columns or ()), []
+    places = layout.for_model(table, columns) if columns else {}
+    aims, declared = (
+        layout.targets(table, places.values()),
+        {} if columns else layout.declared(table),
+    )
+    places = places or layout.for_training(table, aims)
+    words = {i for i, key in declared.items() if key != "numeric"}
+    cells, aimed = _read(table, places, aims, columns or (), words, options.task)
+    try:
+        task, labels = _targets(table, aimed, cells, task)
+        strata, seed = (
+            labels if labels.ndim == 1 else np.zeros(len(labels), int),
+            options.split_seed,
+        )
+        train, held = splitting.carve(strata, options.validation, seed, MOST_VALIDATION_ROWS)
+        train = splitting.subset(strata, train, options.limit, seed)
+    except Problem as problem:  # The features' problems go into the same message.
+        problems, train = [problem], np.arange(len(aimed))
+    keys = {name: declared.get(i, "") for name, i in places.items()}
+    columns = columns or _described(table, cells, train, keys, problems)
+    rows = encoding.encode(table, cells, columns, problems)
+    del cells
+    _warn_of_totals(table, rows, labels)
     if 2 * (len(train) + len(held)) < len(rows):  # Give back what `limit` left out.
         kept = np.concatenate([train, held])
         rows, labels = rows[kept], labels[kept]
         train, held = np.split(np.arange(len(kept)), [len(train)])
 
-    test = None if test_path is None else table_for(test_path, options, columns, class_names)
-    digest = hashlib.sha256(
-        ascii((class_names, [(c.name, c.categories) for c in columns])).encode()
-    )
+    assert task is not None
+    test = None if test_path is None else table_for(test_path, options, columns, task)
+    digest = hashlib.sha256(ascii((task.names, [(c.name, c.categories) for c in columns])).encode())
     for array in (rows, labels, train, held, *((test.inputs, test.labels) if test else ())):
         digest.update(f"{array.shape}".encode())
         digest.update(array.data)
-    return Dataset(
-        Indexed(rows, labels, train),
-        Indexed(rows, labels, held) if len(held) else None,
-        test,
-        Classification(class_names),
-        (len(columns),),
-        digest.hexdigest()[:32],
-        tuple(columns),
-    )
+    splits = Indexed(rows, labels, train), Indexed(rows, labels, held) if len(held) else None, test
+    return Dataset(*splits, task, (len(columns),), digest.hexdigest()[:32], tuple(columns))
 
 
 def table_for(
-    path: TableSource, options: TableOptions, columns: Sequence[Column], class_names: Sequence[str]
+    path: TableSource, options: TableOptions, columns: Sequence[Column], task: Task
 ) -> Indexed:
     """All of a labelled table, in the terms of a trained model."""
-    table = _open(path, options, columns)
-    layout = table_layout.for_model(table, options, [c.name for c in columns], labelled=True)
-    rows, labels, _ = _read_stored(table, layout, options, columns, class_names)
+    table, problems = open_table(path, options, columns), []
+    places = layout.for_model(table, columns)
+    aims = layout.targets(table, places.values())
+    cells, aimed = _read(table, places, aims, columns, task=task.name)
+    try:
+        labels = _targets(table, aimed, cells, task)[1]
+    except Problem as problem:
+        problems.append(problem)
+    rows = encoding.encode(table, cells, columns, problems)
+    encoding.warn_of_range(table, rows, columns)
     return Indexed(rows, labels, np.arange(len(rows)))
 
 
-def read_rows(path: TableSource, options: TableOptions, columns: Sequence[Column]) -> np.ndarray:
-    """A trained model's raw input for each row that is not empty. No target is needed."""
-    table = _open(path, options, columns)
-    layout = table_layout.for_model(table, options, [c.name for c in columns], labelled=False)
-    return _read_stored(table, layout, options, columns, None)[0]
+def read_inputs(
+    path: TableSource, options: TableOptions, columns: Sequence[Column], keep: Sequence[str] = ()
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """A trained model's raw input for each row that is not empty, and the columns to `keep`."""
+    table = open_table(path, options, columns)
+    places, kept = layout.for_model(table, columns), layout.required(table, keep, "to keep")
+    cells, copied = _read(table, places, kept, columns)
+    rows = encoding.encode(table, cells, columns, [])
+    encoding.warn_of_range(table, rows, columns)
+    copied = (
+        path.iloc[:, kept] if isinstance(path, pd.DataFrame) else copied.astype("string").fillna("")
+    )
+    return rows, {table.names[i]: copied.iloc[:, n].to_numpy() for n, i in enumerate(kept)}
 
 
-def _summary(table: Table, rows: int, columns: Sequence[Column]) -> str:
-    """Names every column that was taken as words, so that a wrong guess is seen."""
-    words = [f"{c.name!r} ({len(c.categories):,})" for c in columns if c.categories is not None]
-    text = f"{table.title}: {rows:,} rows; columns of numbers: {len(columns) - len(words):,}"
-    return f"{text}; of categories: {', '.join(words)}" if words else text
-
-
-def _read_stored(
+def _read(
     table: Table,
-    layout: table_layout.Layout,
-    options: TableOptions,
+    features: Mapping[str, int],
+    others: Sequence[int],
     columns: Sequence[Column],
-    class_names: Sequence[str] | None,
-) -> tuple[np.ndarray, np.ndarray, Labels | None]:
-    features = [StoredColumn(column, options) for column in columns]
-    words = [i for i, c in zip(layout.features, columns, strict=True) if c.categories is not None]
-    target = _labels(table, layout, options, class_names)
-    rows, labels = table_rows.read(table, layout, features, target, words)
-    for index, column in enumerate(columns):
-        if column.categories is not None:  # Now that it has been counted, a gap becomes unknown.
-            np.nan_to_num(rows[:, index], copy=False)
-    return rows, labels, target
+    words: Collection[int] = (),
+    task: str | None = None,
+) -> tuple[dict[str, pd.Series], pd.DataFrame]:
+    """The features' cells, and `others`, which keep their spelling unless they are regressed on."""
+    as_text = {*words, *(features[c.source] for c in columns if c.categories is not None or c.date)}
+    as_text |= set() if task == Regression.name else {*others}
+    frame = table.read([*features.values(), *others], as_text)
+    cells = {name: column for name, (_, column) in zip(features, frame.items(), strict=False)}
+    return cells, frame.iloc[:, len(features) :].copy()
 
 
-def _labels(
-    table: Table, layout: table_layout.Layout, options: TableOptions, known: Sequence[str] | None
-) -> Labels | None:
-    if layout.target is None:
-        return None
-    return Labels(table.names[layout.target], options, layout.target in layout.categorical, known)
+def _targets(
+    table: Table, aimed: pd.DataFrame, features: dict[str, pd.Series], known: Task | None
+) -> tuple[Task, np.ndarray]:
+    """Also takes the rows that have no target out of the `features`."""
+    task, labels, present = targets.read(table, aimed, known)
+    for name in features if len(labels) < len(present) else ():
+        cells = features[name][present]
+        features[name] = cells.cat.remove_unused_categories() if is_text(cells) else cells
+    return task, labels
 
 
-def _open(source: TableSource, options: TableOptions, columns: Sequence[Column]) -> Table:
-    if options.decimal and options.decimal == options.thousands:
-        raise UserError(f"decimal and thousands are both {options.decimal!r}; change one of them")
-    if isinstance(source, pd.DataFrame):
-        return table_source.from_frames([source])
-    if not isinstance(source, str | os.PathLike):
-        return table_source.from_frames(source)
-    path = _existing(source)
-    if _suffix(path) in _SPREADSHEETS:
-        raise UserError(f"{path} is a spreadsheet; save its sheet as CSV")
-    if _suffix(path) in _PARQUET:
-        return table_source.from_parquet(path)
-    try:
-        codecs.lookup(options.encoding or "utf-8")
-    except LookupError:
-        raise UserError(
-            f"unknown encoding {options.encoding!r}; give one such as cp1252, utf-16 or shift_jis"
-        ) from None
-    return table_text.from_text(path, options, [column.name for column in columns])
+def _described(
+    table: Table,
+    features: Mapping[str, pd.Series],
+    train: np.ndarray,
+    declared: Mapping[str, str],
+    problems: list[Problem],
+) -> list[Column]:
+    """Prints each column with its kind, so that a wrong guess is seen."""
+    columns, left_out = [], []
+    for name, cells in features.items():
+        try:
+            columns += kinds.describe(table, cells, train, declared[name])
+        except kinds.LeftOut as reason:
+            left_out.append(f"\n    {name!r}: {reason}")
+        except Problem as problem:
+            problems.append(problem)
+    table.refuse(problems)
+    if not columns:
+        remedy = f"left out: {'; '.join(map(str.strip, left_out))}" if left_out else table.advice
+        raise UserError(f"{table.title} has no column to learn from; {remedy or 'add one'}")
+    plain = [c for c in columns if c.categories is None and not c.date]
+    found = {
+        "numbers": [f"{c.name!r} (in {c.unit})" if c.unit else repr(c.name) for c in plain],
+        "categories": [f"{c.name!r} ({len(c.categories):,})" for c in columns if c.categories],
+        "from dates": [repr(c.name) for c in columns if c.date],
+    }
+    text = f"{table.title}: {len(table.lines):,} rows"
+    for kind, names in found.items():
+        more = f" and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else ""
+        text += f"\n  {kind}: {', '.join(names[:_MOST_LISTED])}{more}" if names else ""
+    note(f"{text}\n  left out:{''.join(left_out)}" if left_out else text)
+    if left_out and not table.has_header:
+        return [dataclasses.replace(c, table_width=len(table.names)) for c in columns]
+    return columns
 
 
-def _existing(source: str | os.PathLike[str]) -> Path:
-    if not (path := Path(source)).is_file():
-        raise UserError(f"{os.fspath(source)!r} is not a file; give a CSV, TSV or Parquet table")
-    return path
-
-
-def _suffix(path: Path) -> str:
-    name = Path(path.name.lower())
-    return Path(name.stem).suffix if name.suffix in _COMPRESSED else name.suffix
+def _warn_of_totals(table: Table, rows: np.ndarray, labels: np.ndarray) -> None:
+    if 3 < len(rows) <= 2**20:  # No spreadsheet has more.
+        values = np.nan_to_num(np.column_stack([rows, labels]) if labels.ndim == 2 else rows)
+        above, last = values[:-1, values[-1] != 0], values[-1, values[-1] != 0]
+        sums = np.isclose(last, above.sum(axis=0, dtype=float)) & ((above != 0).sum(axis=0) > 2)
+        if len(last) and sums.mean() >= 0.5:
+            warn(f"the last row of {table.title} sums the others; remove it if it is a total")

@@ -2,205 +2,194 @@
 
 import contextlib
 import csv
-import gzip
+import io
 import itertools
 import lzma
 import re
+import statistics
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
-from keras_highway._text import note
-from keras_highway.data.tables import cells as table_cells
-from keras_highway.data.tables.cells import MISSING, NUMBER, loose, quoted, tidy
+from keras_highway._text import note, warn
+from keras_highway.data.labels import listed
+from keras_highway.data.tables import numbers
 from keras_highway.data.tables.options import TableOptions
-from keras_highway.data.tables.source import Table, chunk_rows, unnamed
+from keras_highway.data.tables.table import TEXT, Table, chunk_rows, unnamed
+from keras_highway.data.tables.words import MISSING, NO_NUMBER, NUMBER, loose, tidy
 from keras_highway.errors import UserError
+from keras_highway.layers.table import Column
 
-_DELIMITERS = "\t;|,"
-"""Commas come last, since they also turn up inside the names and numbers of the other kinds."""
-_TOP_LINES = 100
+_DELIMITERS = "\t;|, "
+"""Commas come late, since they also turn up inside the names and numbers of the other kinds."""
 _TOP_ROWS = 200
-_DAMAGE = (EOFError, gzip.BadGzipFile, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE = (ValueError, LookupError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.error)
 
 
-def from_text(path: Path, options: TableOptions, features: Sequence[str]) -> Table:
-    """Opens a CSV file or the like. `features` are the names that a trained model expects."""
-    file = _TextFile(path, options, features)
-    return Table(str(path), file.names, file.chunks, file.has_header, True, file.advice)
+class TextFile:
+    """Opens a CSV file or the like, or the `content` that stands for it, as `table`."""
 
-
-class _TextFile:
-    def __init__(self, path: Path, options: TableOptions, features: Sequence[str]) -> None:
-        self.path, self.options = path, options
-        self.lines: list[str] = []
-        with self._explaining():
-            self.skip = self._lines_above(features)
-            lines = self._lines(self.skip, _TOP_LINES)
-            self.lines = [tidy(line) for line in lines]
-            self.first = next((i for i, x in enumerate(self.lines) if x.strip(_DELIMITERS)), -1)
-            if self.first < 0:
-                raise pd.errors.EmptyDataError
-            if lines[self.first].count("\0") > 1 and not options.encoding:
-                raise self._other_encoding("utf-16-be" if lines[0][:1] == "\0" else "utf-16-le")
-            self.start = self.skip + self.first
-            self.delimiter = self._delimiter(lines[self.first :])
-            row = self._read(self.start, None, sep=self.delimiter, nrows=1).iloc[0]
-            # One more column takes the empty cell after a delimiter at the end of a line.
-            self.width = len(row) + 1
-            top = self._read(self.start, self.width, sep=self.delimiter, nrows=_TOP_ROWS)
-
-        names = [tidy(cell) for cell in top.iloc[0].fillna("")]
-        self.has_header = self._is_header(names, features)
-        self.top = top.iloc[int(self.has_header) :]
-        filled = [not _blank(self.top[i]).all() for i in range(len(row))]
-        if self.has_header:
-            mostly_unnamed = 2 * sum(map(bool, names)) <= sum(filled) > 2
-            if mostly_unnamed and options.header is None:
-                remedy = self.advice(options.target or "") or "if it is a title, remove it"
-                raise UserError(
-                    f"line {self.start + 1} of {path} names few of the columns; {remedy}, "
-                    "and if it is the header, use --set header=true"
-                )
-            self.names = [names[i] or unnamed(i) * filled[i] for i in range(len(row))]
+    def __init__(
+        self, path: Path, options: TableOptions, columns: Sequence[Column], content: str | None
+    ) -> None:
+        self.path, self.options, self.content = path, options, content
+        features = list(dict.fromkeys(column.source for column in columns))
+        self.delimiter, self.start, rows = self._top(features)
+        first, self.width = [tidy(cell) for cell in rows[0]], len(rows[0])
+        has_header = self._is_header(first, features)
+        top = rows[has_header:][: max(50_000 // self.width, 10)]
+        cells = [{row[i].strip().lower() for row in top if row[i:]} for i in range(self.width)]
+        filled = [any(texts) for texts in cells]
+        if has_header:
+            names = [name or (unnamed(i) if filled[i] else "") for i, name in enumerate(first)]
         else:
-            trailing = len(self.top) > 1 and not filled[-1]
-            self.names = [unnamed(i) for i in range(len(row) - trailing)]
-        while not self.names[-1]:
-            self.names.pop()
+            names = [unnamed(i) for i in range(self.width - (len(top) > 1 and not filled[-1]))]
+        while not names[-1]:
+            names.pop()
 
-    def _read(self, skip: int, width: int | None, **arguments: Any) -> Any:
-        return pd.read_csv(
-            self.path,
-            header=None,
-            names=range(width) if width else None,
-            index_col=False,
-            skiprows=skip,
-            encoding=self.options.encoding,
-            skipinitialspace=True,
-            skip_blank_lines=False,  # They count in line numbers.
-            keep_default_na=False,
-            low_memory=False,
-            **{"dtype": "str", "na_values": [""], **arguments},
+        advice = "it has one column; give its --set delimiter=CHARACTER" if self.width == 1 else ""
+        if skip := _wide_rows(rows)[0]:
+            skip += self.start
+            advice = f"if the table starts on line {skip + 1}, use --set skip_rows={skip}"
+        if has_header and options.header is None and 2 * sum(map(bool, first)) <= sum(filled) > 2:
+            raise UserError(
+                f"line {self.start + 1} of {path} names few of the columns; "
+                f"{advice or 'if it is a title, remove it'}, and if it is the header, "
+                "use --set header=true"
+            )
+
+        self.samples = [texts - NO_NUMBER for texts in cells[: len(names)]]
+        decimal = options.decimal_mark or numbers.decimal_mark(self.samples)
+        if not decimal and self.delimiter != "," and any(c.decimal_comma for c in columns):
+            decimal = ","
+        self.table = Table(
+            str(path), names, options, self._chunks, decimal, self.delimiter, has_header, advice
         )
 
-    def _lines(self, skip: int, count: int) -> list[str]:
-        lines = self._read(skip, 1, sep="\x1e", quoting=csv.QUOTE_NONE, nrows=count)
-        return lines[0].fillna("").tolist()
-
-    def _lines_above(self, features: Sequence[str]) -> int:
-        """A model keeps the `skip_rows` of training, but it must not skip a later file's header."""
-        wanted = {loose(cell) for name in features for cell in _rough_cells(name)}
-        if wanted and self.options.skip_rows and self.options.header is not False:
-            for skip, line in enumerate(self._lines(0, self.options.skip_rows)):
-                if wanted <= {*map(loose, _rough_cells(tidy(line)))}:
-                    return skip
-        return self.options.skip_rows
-
-    def _delimiter(self, lines: list[str]) -> str:
-        """Of those in the first line, the one that most other lines have as often."""
-        if given := self.options.delimiter:
-            return {"tab": "\t", "space": r"\s+"}.get(given, given)
-        bare = re.sub('"[^"]*"', "", "\n".join(lines)).split("\n")
-        counts = {d: [line.count(d) for line in bare] for d in _DELIMITERS if d in bare[0]}
-        return max(counts, key=lambda d: counts[d].count(counts[d][0]), default=",")
+    def _top(self, features: Sequence[str]) -> tuple[str, int, list[list[str]]]:
+        """The delimiter, the number of rows above the table, and its first rows."""
+        options, readings = self.options, []
+        with self._opened() as file:
+            lines = list(itertools.islice(file, options.skip_rows + _TOP_ROWS))
+        if lines and lines[0].count("\0") > 1 and not options.encoding:
+            raise self._other_encoding("utf-16-be" if lines[0][0] == "\0" else "utf-16-le")
+        skip = options.skip_rows or int(bool(lines and re.match(r'"?sep=.\W*$', lines[0])))
+        names = () if options.header is False else features or options.targets
+        wanted = {name.casefold() for name in names if not NUMBER.fullmatch(name)}
+        given = {"tab": "\t", "space": " "}.get(options.delimiter or "", options.delimiter)
+        for delimiter in "," if self.content else given or _DELIMITERS:
+            rows = list(_records(lines, delimiter))
+            filled = [i for i, row in enumerate(rows) if tidy("".join(row)).strip(_DELIMITERS)]
+            # A model keeps the `skip_rows` of training, which must not skip a later file's header.
+            headers = [
+                i
+                for i in _wide_rows(rows)
+                if (features or i >= skip)
+                and 2 * len(wanted & {cell.strip().casefold() for cell in rows[i]}) > len(wanted)
+            ]
+            for start in (headers or [i for i in filled if i >= skip])[:1]:
+                width = len(rows[start])
+                parted, alike = width > 1, sum(len(row) == width for row in rows[start:])
+                score = (parted or len(features) == 1, delimiter != " ", bool(headers), parted)
+                readings.append(((*score, alike), delimiter, start, rows[start:]))
+        if not readings:
+            raise UserError(f"{self.path} has no rows; save the table again")
+        return max(readings, key=lambda reading: reading[0])[1:]
 
     def _is_header(self, row: list[str], features: Sequence[str]) -> bool:
         if self.options.header is not None:
             return self.options.header
+        wanted = {loose(n) for n in (*self.options.targets, *features) if not NUMBER.fullmatch(n)}
+        if wanted & {*map(loose, row)} or (features and set(features) <= set(row)):
+            return True
         cells = [cell for cell in row if cell]
-        numbers = [cell for cell in cells if re.fullmatch(NUMBER, re.sub(r"[\s.,'−]", "", cell))]
-        wanted = [name for name in (self.options.target, *features) if name]
-        if {loose(name) for name in wanted if not re.fullmatch(NUMBER, name)} & {*map(loose, row)}:
-            return True
-        if features and set(features) <= set(row):
-            return True
-        if len(cells) > 2 and all(cell.isdecimal() for cell in cells):
-            steps = {int(b) - int(a) for a, b in itertools.pairwise(cells)}
-            if steps == {1}:
-                raise UserError(
-                    f"line {self.start + 1} of {self.path} counts {', '.join(cells[:3])}, so it "
-                    "may be names or data; use --set header=true or --set header=false"
-                )
-        never_named = features and all(re.fullmatch(r"column_\d+", name) for name in features)
-        return not numbers and not never_named
+        counting = len(cells) > 2 and all(cell.isdecimal() for cell in cells)
+        if counting and all(int(b) - int(a) == 1 for a, b in itertools.pairwise(cells)):
+            raise UserError(
+                f"line {self.start + 1} of {self.path} counts {', '.join(cells[:3])}, so it "
+                "may be names or data; use --set header=true or --set header=false"
+            )
+        if features and all(re.fullmatch(r"column_\d+", name) for name in features):
+            return False
+        return not any(NUMBER.fullmatch(re.sub(r"[\s.,'−]", "", cell)) for cell in cells)
 
-    def chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
+    def _chunks(self, as_text: Collection[int]) -> Iterator[pd.DataFrame]:
         # pandas reads numbers several times as fast as text. Where it meets a cell that is no
-        # number it gives that chunk of the column as text, and `table_cells` has the last word.
-        mark = table_cells.decimal_mark(self.options)
-        top = self.top if mark == "." else self.top.replace(",", ".", regex=True)
-        named = [i for i, name in enumerate(self.names) if name]
-        numeric = {i for i in named if i not in as_text and table_cells.all_numbers(top[i])}
-        spare = [i for i in range(self.width) if i not in named]
-        self._check_points(numeric)
-        skip, empty = self.start + self.has_header, 0
-        with (
-            self._explaining(),
-            self._read(
-                skip,
-                self.width,
-                sep=self.delimiter,
-                decimal=mark,
-                dtype={i: "str" for i in range(self.width) if i not in numeric},
-                na_values={i: MISSING if i in numeric else [""] for i in range(self.width)},
+        # number it gives that chunk of the column as text, and `numbers` has the last word.
+        table, empty = self.table, 0
+        plain = {i for i, texts in enumerate(self.samples) if numbers.plain(texts, table.decimal)}
+        plain, above = plain - {*as_text}, self.start + table.has_header
+        every = range(self.width + 1)  # One more takes what follows a delimiter at a line's end.
+        spare = [i for i in every if i >= len(table.names) or not table.names[i]]
+        with self._opened(above) as file, self._opened(above) as again:
+            records = enumerate(_records(again, self.delimiter), start=above + 1)
+            for chunk in pd.read_csv(
+                file,
+                sep=r"\s+" if self.delimiter == " " else self.delimiter,
+                # While the mark is in doubt, a number that has one must arrive as text.
+                decimal=table.decimal or ("." if self.delimiter == "," else "\x01"),
+                names=every,
+                index_col=False,
+                skipinitialspace=True,
+                skip_blank_lines=False,  # They count in line numbers.
+                dtype={i: TEXT for i in every if i not in plain},
+                keep_default_na=False,
+                na_values={i: [*MISSING, "None"] if i in plain else [""] for i in every},
+                low_memory=False,
                 chunksize=chunk_rows(self.width),
-            ) as reader,
-        ):
-            for chunk in reader:
-                chunk.index += skip + 1
-                for position in spare:
-                    if not (blank := _blank(chunk[position])).all():
-                        raise self._too_long(chunk.index[blank.argmin()])
-                filled = _without_empty_rows(chunk)
-                empty += len(chunk) - len(filled)
-                yield filled
+            ):
+                chunk.index += above + 1
+                for filled in (chunk[i].dropna().astype(TEXT).str.strip() != "" for i in spare):
+                    if filled.any():
+                        raise self._too_long(filled.idxmax())
+                # To pandas, an empty row and a short one are both rows whose last cell is missing.
+                blank = []
+                for line in chunk.index[chunk[len(table.names) - 1].isna()]:
+                    row = next((row for number, row in records if number == line), [])
+                    if not "".join(row).strip():
+                        blank.append(line)
+                    elif len(row) < len(table.names):
+                        table.short_lines.append(line)
+                empty += len(blank)
+                yield chunk.drop(blank) if blank else chunk
         if empty:
-            note(f"{self.path}: passed over {empty:,} empty row{'s' * (empty > 1)}")
+            note(f"{self.path}: passed over {empty:,} empty row{'s' if empty > 1 else ''}")
+        if table.short_lines:
+            lines = listed(table.short_lines)
+            warn(f"{self.path} has too few cells on line {lines}; the last ones count as missing")
 
-    def _check_points(self, numeric: Collection[int]) -> None:
-        """Many spreadsheets write fifteen hundred as 1.500, above all those that use semicolons."""
-        if self.options.decimal or self.options.thousands:
-            return
-        for position in sorted(numeric):
-            cells = self.top[position].dropna().str.strip()
-            cells = cells[~cells.isin(MISSING)]
-            points = cells[cells.str.contains(".", regex=False)]
-            grouped = cells.str.fullmatch(r"0|-?[1-9][0-9]{0,2}(\.[0-9]{3})?").all()
-            if self.delimiter == ";":
-                doubt = len(points) < len(cells) or len(cells) >= 10
-            else:  # A program that pads 1.5 to 1.500 would pad 12 as well.
-                doubt = points.str.endswith("0").any() and len(points) < (cells != "0").sum()
-            if len(points) and grouped and doubt:
-                raise UserError(
-                    f"{self.path}, line {self.start + points.index[0] + 1}, column "
-                    f"{self.names[position]!r}: {quoted(points.iloc[0])} can be read two ways; use "
-                    f"--set thousands=. if it means {points.iloc[0].replace('.', '')}, "
-                    "or else --set decimal=."
-                )
-
-    def advice(self, name: str) -> str:
-        """Words for a message, where the top of the file suggests why `name` was not found."""
-        rows = [_rough_cells(line) for line in self.lines]
-        named = name and not re.fullmatch(NUMBER, name)
-        holders = [i for i, row in enumerate(rows) if named and name in row]
-        usual = np.median([len(row) for row in rows if row] or [0])
-        wide = [i for i, row in enumerate(rows) if len(row) > usual / 2]
-        header = (holders or wide or [0])[0]
-        if header > self.first:
-            skip = self.skip + header
-            return f"if the table starts on line {skip + 1}, use --set skip_rows={skip}"
-        if self.width == 2:
-            return "it has one column; say what parts its cells, as in --set delimiter=space"
-        return ""
+    @contextlib.contextmanager
+    def _opened(self, skip: int = 0) -> Iterator[Any]:
+        """The decoded file below its first `skip` rows. What goes wrong in it is explained."""
+        source = io.StringIO(self.content) if self.content else self.path
+        encoding = self.options.encoding or "utf-8-sig"
+        try:
+            with get_handle(source, "r", encoding=encoding, compression="infer") as handles:
+                if skip:
+                    list(itertools.islice(_records(handles.handle, self.delimiter), skip))
+                yield handles.handle
+        except UserError:
+            raise
+        except UnicodeError as error:
+            marked = getattr(error, "object", b"")[:2] in (b"\xff\xfe", b"\xfe\xff")
+            raise self._other_encoding("utf-16" if marked else "cp1252") from None
+        except _DAMAGE as error:
+            cause = str(error).strip().partition("\n")[0]
+            if cause.startswith("unknown encoding"):
+                raise UserError(f"{cause}; give one such as cp1252, utf-16 or shift_jis") from None
+            if long := re.search(r"Expected \d+ fields in line (\d+)", cause):
+                raise self._too_long(skip + int(long[1])) from None
+            if quote := re.search(r"EOF inside string starting at row (\d+)", cause):
+                cause = f"the quote on line {skip + int(quote[1]) + 1} is never closed"
+            raise UserError(f"cannot read {self.path} ({cause}); save it again") from error
 
     def _too_long(self, line: int) -> UserError:
-        remedy = self.advice(self.options.target or "") or (
+        remedy = self.table.advice or (
             "put quotes round cells that hold the delimiter, give every column a name, "
             "or use --set delimiter=CHARACTER"
         )
@@ -214,44 +203,15 @@ class _TextFile:
             f"or name its encoding, as in --set encoding={likely}"
         )
 
-    @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except UserError:
-            raise
-        except pd.errors.EmptyDataError:
-            raise UserError(f"{self.path} has no rows; save the table again") from None
-        except UnicodeError as error:
-            start = getattr(error, "object", b"")[:2]
-            likely = "utf-16" if start in (b"\xff\xfe", b"\xfe\xff") else "cp1252"
-            raise self._other_encoding(likely) from None
-        except (ValueError, *_DAMAGE) as error:
-            if self.lines and (long := re.search(r"Expected \d+ fields in line (\d+)", str(error))):
-                raise self._too_long(int(long[1])) from None
-            if quote := re.search(r"EOF inside string starting at row (\d+)", str(error)):
-                raise UserError(
-                    f"a quote on line {int(quote[1]) + 1} of {self.path} is never closed; mend it"
-                ) from None
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"cannot read {self.path} ({cause}); save it again") from error
+
+def _records(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    csv.field_size_limit(2**31 - 1)
+    lines = (" ".join(line.split()) for line in lines) if delimiter == " " else lines
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def _rough_cells(line: str) -> list[str]:
-    """Those that are not empty. Good enough to word a message, and not used to read."""
-    cells = re.split("[\t;|]" if re.search("[\t;|]", line) else ",", line)
-    return [text for cell in cells if (text := cell.strip(' "'))]
-
-
-def _blank(cells: pd.Series) -> np.ndarray:
-    blank = cells.isna()
-    return (blank | cells.str.isspace() if cells.dtype == "str" else blank).to_numpy()
-
-
-def _without_empty_rows(chunk: pd.DataFrame) -> pd.DataFrame:
-    empty = np.arange(len(chunk))
-    for position in chunk:
-        empty = empty[_blank(chunk[position].iloc[empty])]
-        if not len(empty):
-            return chunk
-    return chunk.drop(chunk.index[empty])
+def _wide_rows(rows: Sequence[Sequence[str]]) -> list[int]:
+    """Those that have over half as many cells as is usual, which a title has not."""
+    counts = [sum(map(bool, row)) for row in rows]
+    usual = statistics.median([count for count in counts if count] or [0])
+    return [i for i, count in enumerate(counts) if count > usual / 2]

@@ -1,0 +1,183 @@
+"""What each column of a training table holds: numbers, categories, dates, or nothing to learn."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_highway._text import note, warn
+from keras_highway.data.tables import dates, numbers
+from keras_highway.data.tables.table import Table, is_text, spread
+from keras_highway.data.tables.words import MISSING, NO_NUMBER, NUMBER, quoted, spelled_alike
+from keras_highway.layers.table import Column
+
+MAX_CATEGORIES = 1_000
+MAX_DECLARED_CATEGORIES = 10_000
+_FEW = 20
+_SAMPLE = 10_000
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|index|unnamed: 0)|.*[a-z]I[dD]")
+_IMAGE = re.compile(r"(?i).*\.(jpe?g|png|webp|bmp|gif|tiff?)")
+_DRESSED_NUMBER = re.compile(  # Such as $1,200, (3.5), 12 % or 5 m/s2, but not 2nd, B2 or 10-19.
+    r"(?:[^\w<>#]*|[A-Z]{3} -?|[A-Z]{1,2}\$ ?-?|\D{1,12}(?=\d+[.,]\d+\W*$))"
+    r"\d[\d\s.,'\u2019]*(?:[eEdD][-+]?\d+)?"
+    r"(?!(?:st|nd|rd|th)\b)(?:\D{0,12}|[^\d-]{1,8}[23])"
+)
+_AMOUNT = re.compile(r"^[-+−]|[-+−]?\d(?:[\d.,' ]*\d)?")
+_UNIT = re.compile(r"[A-Z]{0,2}[$€£¥₹]|%|(?:°|[^\W\d])[^\s\d()]*")
+_LEVEL = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|- ?\d+|(or )?more)")
+_CODE = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Z\d][A-Z\d./_ -]*|\d+([-.]\d+){2,}|\d+[-_]\w+")
+
+
+class LeftOut(Exception):
+    """Why a column is no feature."""
+
+
+def describe(table: Table, cells: pd.Series, train: np.ndarray, declared: str) -> list[Column]:
+    """The features that a column gives, with the statistics and categories of its `train` rows.
+
+    `declared` is the option that names the column, if any.
+    """
+    if declared == "categorical" or (not declared and is_text(table.sample[cells.name])):
+        words = table.words(cells, () if declared else MISSING)
+        return _categories(table, words, train, MAX_DECLARED_CATEGORIES)
+    if not is_text(cells):
+        return _numbers(table, cells, train, declared)
+    counts = cells.value_counts(sort=False)
+    counts = counts[~counts.index.isin([*MISSING, *table.options.missing])]
+    sample = [word for word in counts.index[:_SAMPLE] if word.lower() not in NO_NUMBER]
+    if declared == "dates" or (not declared and _are_dates(dates.IN_DIGITS, sample)):
+        return _dates(table, cells, train)
+    if not declared and len(counts) and _are_words(sample):
+        return _words(table, cells, train, counts)
+    found = numbers.readings(table, cells).iloc[:, 0]
+    if not (found.isna() & (found.index != "")).any():
+        return _numbers(table, cells, train, declared)
+
+    odd = [word for word in sample if not NUMBER.fullmatch(word)]
+    few = len(sample) <= min(_FEW, max(counts.sum() / 2, 4))
+    units = {_AMOUNT.sub("", word).strip() for word in sample if word != "0"}
+    unit = units.pop() if len(units) == 1 else ""
+    if _UNIT.fullmatch(unit) and (declared or not (few and unit.isalpha())):
+        return _numbers(table, cells, train, "numeric", unit)
+    levels = few and (counts[odd].sum() > 1 or _share(_LEVEL, odd) == 1)
+    codes = len(odd) > max(1, len(sample) / 50) and _share(_CODE, odd) >= 0.5
+    if declared or cells.name in odd or (found % 1 > 0).any() or not (levels or codes):
+        return _numbers(table, cells, train, declared)  # It names the first cell that is none.
+    columns = _words(table, cells, train, counts)
+    if odd[0].isalpha() or _share(re.compile(rf"{_LEVEL.pattern}|\d+ \w+"), odd) < 1:
+        remedy = table.options.flag("missing", odd[0]) if odd[0].isalpha() else "plain numbers"
+        warn(
+            f"{table.title}, column {cells.name!r} is taken as categories, since it has "
+            f"{quoted(odd[0])}; if it holds quantities, use {remedy}"
+        )
+    return columns
+
+
+def _share(pattern: re.Pattern[str], texts: Sequence[str]) -> float:
+    return sum(bool(pattern.fullmatch(text)) for text in texts) / max(len(texts), 1)
+
+
+def _are_dates(pattern: re.Pattern[str], texts: Sequence[str]) -> bool:
+    return _share(pattern, texts) >= 0.5 and dates.parsed(texts[:200]).notna().mean() >= 0.5
+
+
+def _are_words(texts: Sequence[str]) -> bool:
+    if texts and all(text.lower() in ("true", "false") for text in texts):
+        return False
+    padded = all(map(str.isdecimal, texts)) and any(map(numbers.PADDED.fullmatch, texts))
+    return padded or _share(_DRESSED_NUMBER, texts) < 0.5 or _share(_IMAGE, texts) == 1
+
+
+def _ways(table: Table, cells: pd.Series) -> list[str]:
+    return [table.options.flag(key, cells.name) for key in ("categorical", "exclude")]
+
+
+def _measured(name: str, values: np.ndarray, **fields: Any) -> Column:
+    seen = values[~np.isnan(values)].astype(np.float32)
+    if not len(seen):
+        note(f"The column {name!r} has no values to train on, so it is ignored")
+    if not len(seen) or seen.min() == seen.max():
+        return Column(name, float(seen[:1].sum()), 0.0, **fields)
+    return Column(name, float(seen.mean(dtype=float)), float(seen.std(dtype=float)), **fields)
+
+
+def _numbers(
+    table: Table, cells: pd.Series, train: np.ndarray, declared: str, unit: str = ""
+) -> list[Column]:
+    values = numbers.read(table, cells, unit, _ways(table, cells))
+    if not declared and table.sample[cells.name].dtype.kind != "m":
+        _check_quantity(table, cells, values)
+    return [_measured(cells.name, values[train], unit=unit, decimal_comma=table.decimal == ",")]
+
+
+def _check_quantity(table: Table, cells: pd.Series, values: np.ndarray) -> None:
+    """Judges a column by its first rows, which still have all their digits."""
+    name, top = cells.name, table.sample[cells.name].iloc[:_SAMPLE]
+    top = pd.to_numeric(top, errors="coerce").to_numpy(float, na_value=np.nan)
+    levels = np.unique(top[~np.isnan(top)])
+    if len(levels) == len(top) >= 3 and np.array_equal(top, top.round()):
+        nameless = table.has_header and name == f"column_{table.names.index(name)}"
+        if nameless or _IDENTIFIER.fullmatch(name):
+            keep = table.options.flag("numeric", name)
+            raise LeftOut(f"a new whole number in every row, like an identifier; {keep} keeps it")
+        if len(top) >= _FEW and (np.diff(top) == 1).all():
+            remedy = f"if it is an identifier, use {_ways(table, cells)[1]}"
+            warn(f"{table.title}, column {name!r} counts the rows; {remedy}")
+    # Differences such as that of 0.1 + 0.2 from 0.3 are noise of float64's own.
+    real = 1 + np.count_nonzero(np.diff(levels) > 1e-15 * np.abs(levels[1:]))
+    if 2 * len(np.unique(levels.astype(np.float32))) <= real > 1 and len(pd.unique(values)) < 32:
+        raise LeftOut(
+            f"its values, such as {levels[0]:.15g} and {levels[1]:.15g}, differ only beyond the 7 "
+            "digits of float32; subtract a constant from them to use it"
+        )
+
+
+def _dates(table: Table, cells: pd.Series, train: np.ndarray) -> list[Column]:
+    """The parts that vary. Within one day, that is only the hour."""
+    times, day_first = dates.read(table, cells, None, _ways(table, cells))
+    parts = [name for name, part in dates.PARTS.items() if part(times).nunique() > 1]
+    return [
+        _measured(
+            f"{cells.name} ({part})",
+            spread(cells, dates.PARTS[part](times))[train],
+            date=cells.name,
+            part=part,
+            day_first=day_first,
+        )
+        for part in (["hour"] if parts == ["time", "hour"] else parts or ["time"])
+    ]
+
+
+def _words(table: Table, cells: pd.Series, train: np.ndarray, counts: pd.Series) -> list[Column]:
+    rows, some, name = counts.sum(), counts.index[:200].tolist(), cells.name
+    advice = f"{_ways(table, cells)[0]} keeps it"
+    if _share(_IMAGE, some) == 1:
+        advice = f"to learn from the pictures, use --set {shlex.quote(f'images={name}')}"
+    mostly_new = len(counts) == rows >= 10 or len(counts) > max(_FEW, rows / 2)
+    if _are_dates(dates.IN_WORDS, some):
+        if mostly_new or len(counts) > MAX_CATEGORIES:
+            return _dates(table, cells, train)
+        remedy = f"{table.options.flag('dates', name)} takes them as dates"
+        note(f"{table.title}, column {name!r} has few dates, taken as categories; {remedy}")
+    if mostly_new or 2 * counts.nlargest(MAX_CATEGORIES).sum() < rows:
+        evidence = f"{len(counts):,} different values in {rows:,} rows"
+        raise LeftOut(f"{evidence}, like an identifier or free text; {advice}")
+    if long := [word for word in counts.index if len(word) > 200 or "\n" in word]:
+        evidence = f"{quoted(long[0])} is long or has a line break"
+        raise LeftOut(f"{evidence}, like free text or a stray quote; {advice}")
+    return _categories(table, table.words(cells), train, MAX_CATEGORIES)
+
+
+def _categories(table: Table, words: pd.Series, train: np.ndarray, most: int) -> list[Column]:
+    if words.cat.categories.empty:
+        return [_measured(words.name, np.empty(0))]
+    counts, where = words.iloc[train].value_counts(), f"{table.title}, column {words.name!r}"
+    seen = counts.index[counts > 0].tolist()
+    if len(seen) > most:
+        note(f"{where} has {len(seen):,} categories; all but the {most:,} commonest are unknown")
+    if alike := spelled_alike(categories := sorted(seen[:most])):
+        note(f"{where} has {alike}; they are kept apart")
+    return [Column(words.name, categories=tuple(categories))]

@@ -1,0 +1,95 @@
+"""From each kind of source that is a table, `(frame, y)` and TFDS included, to the reader."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from keras_highway.data import labels, shapes, tfds
+from keras_highway.data.dataset import Dataset, Split
+from keras_highway.data.options import SourceOptions
+from keras_highway.data.tables import reading
+from keras_highway.data.tables.formats import is_pair
+from keras_highway.data.tables.words import NUMBER
+from keras_highway.errors import UserError
+from keras_highway.tasks import Classification
+from keras_highway.zoo.spec import ModelSpec
+
+
+def load(source: Any, test_data: Any, options: SourceOptions, spec: ModelSpec | None) -> Dataset:
+    known = None
+    if is_pair(source) and options.class_names and options.task in (None, Classification.name):
+        known = Classification(options.class_names)
+    if is_pair(source) and spec and has_only_numbers(source):  # Its inputs are already counted.
+        options = dataclasses.replace(options, numeric=tuple(map(str, _pairs(source)[0][0])))
+    rows, test, options = _parts(source, options)
+    if test_data is not None:
+        *given, _ = _parts(test_data, options)
+        test = given[0] if given[1] is None else given[1]
+    return reading.load_table(rows, test, options, spec.columns if spec else None, known)
+
+
+def test_split(spec: ModelSpec, source: Any, options: SourceOptions) -> Split:
+    """The source's test rows or else all of them, in the model's terms."""
+    rows, test, options = _parts(source, options, spec.task.names)
+    columns = shapes.columns(spec, source)
+    return reading.table_for(rows if test is None else test, options, columns, spec.task)
+
+
+def has_only_numbers(source: Any) -> bool:
+    """Whether the frame of a pair could also be read as an array."""
+    frame = _pairs(source)[0][0]
+    return all(dtype.kind in "biuf" for dtype in frame.dtypes) and not frame.isna().any(axis=None)
+
+
+def _pairs(source: Any) -> Any:
+    return [source] if isinstance(source[0], pd.DataFrame) else source
+
+
+def _parts(
+    source: Any, options: SourceOptions, known: tuple[str, ...] = ()
+) -> tuple[Any, Any, SourceOptions]:
+    """What the reader takes for `source`: its rows, its test rows if any, and options.
+
+    `known` are a trained model's names of classes.
+    """
+    if isinstance(source, str) and tfds.is_table(source) and not Path(source).exists():
+        return *tfds.table(source), dataclasses.replace(options, target=tfds.TABLE_TARGET)
+    if not is_pair(source):
+        return source, None, options
+    frames: list[pd.DataFrame] = []
+    for frame, y in _pairs(source):
+        targets = _targets(y, options, known)
+        if len(targets) != len(frame := pd.DataFrame(frame)):
+            raise UserError(
+                f"the data has {len(frame):,} rows and {len(targets):,} labels; give one each"
+            )
+        names = [f"{name}_" if name in map(str, frame) else name for name in map(str, targets)]
+        names = list(options.targets) if frames else names
+        frames.append(
+            pd.concat([frame, targets.set_axis(frame.index).set_axis(names, axis=1)], axis=1)
+        )
+        options = dataclasses.replace(options, target=tuple(names))
+    if has_only_numbers(source):  # What trains as an array must not be refused as a table.
+        whole = targets.shape[1] == 1 and not (targets.select_dtypes(float) % 1 > 0).any(axis=None)
+        options = dataclasses.replace(
+            options, task=options.task or (Classification.name if whole else None)
+        )
+    return frames[0], frames[1] if len(frames) > 1 else None, options
+
+
+def _targets(y: Any, options: SourceOptions, known: tuple[str, ...]) -> pd.DataFrame:
+    """`y` as columns. As with arrays, one-hot rows are classes, and classes may be given names."""
+    named = isinstance(y, pd.DataFrame) or isinstance(getattr(y, "name", None), str)
+    targets = pd.DataFrame(y if isinstance(y, pd.Series | pd.DataFrame) else np.asarray(y))
+    if options.task in (None, Classification.name):
+        one_hot = targets.shape[1] > 1 and targets.isin([0, 1]).all(axis=None)
+        if one_hot and (targets.sum(axis=1) == 1).all():
+            targets, named = pd.DataFrame(targets.to_numpy().argmax(axis=1)), False
+        numbered = targets.dtypes.iloc[0].kind in "iu" and not any(map(NUMBER.fullmatch, known))
+        if names := options.class_names or (known if numbered else None):
+            found = labels.from_array(targets.to_numpy(), "the data").named(names)
+            return pd.DataFrame({"target": np.array(found.names)[found.codes]})
+    return targets if named or targets.shape[1] > 1 else targets.set_axis(["target"], axis=1)
