@@ -15,11 +15,12 @@ from keras_highway.benchmarking.comparison import Request
 from keras_highway.benchmarking.subject import Subject
 from keras_highway.inference import backends
 from keras_highway.layers.batch_norm import FusedBatchNormalization
+from keras_highway.serving.formats import FORMATS
 from keras_highway.zoo.precision import with_policy
 
 Runner = Callable[[np.ndarray], np.ndarray]
 
-RUNTIMES = {"onnx": "onnxruntime", "litert": "ai_edge_litert"}
+RUNTIMES = {name: kind.packages[0] for name, kind in FORMATS.items() if kind.packages}
 _WARM_UP_CALLS = 3
 _ROUNDS = 5
 _CALIBRATION_EXAMPLES = 32
@@ -42,7 +43,7 @@ def prepare(
     kind, _, precision = name.partition("-")
     if kind == "keras":
         model = with_policy(subject.model, f"mixed_{precision}") if precision else subject.model
-        compiled = functools.cache(lambda _: backends.compiled(model), lambda outputs: outputs)
+        compiled = functools.cache(lambda _: backends.compiled(model, lambda outputs: outputs))
         return lambda batch: compiled(batch.shape)(batch), {}
 
     from keras_highway.serving import export, version_folder
@@ -56,7 +57,8 @@ def prepare(
         folder = export(subject.model, folder, kind, "int8", subject.dataset(_CALIBRATION_EXAMPLES))
     else:
         folder = export(subject.model, folder, kind, "int8", request.data, **request.source)
-        about["accuracy"] = json.loads((folder / version_folder.RECORD).read_bytes())["accuracy"]
+        record = json.loads((folder / version_folder.RECORD).read_bytes())
+        about = {key: record[key] for key in ("metric", record["metric"])}
     size = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     return version_folder.load_runner(folder), {"size_mib": size / 2**20, **about}
 

@@ -1,24 +1,23 @@
 """What a benchmark measures. This module imports nothing heavy."""
 
 import dataclasses
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 from keras_highway._settings import Count, Positive
+from keras_highway.serving import formats
 
-Format = Literal[
-    "keras",
-    "keras-float16",
-    "keras-bfloat16",
-    "plain",
-    "savedmodel",
-    "savedmodel-float16",
-    "savedmodel-bfloat16",
-    "onnx",
-    "onnx-int8",
-    "litert",
-    "litert-int8",
-]
-FORMATS: tuple[Format, ...] = get_args(Format)
+FORMATS = (
+    *("keras", "keras-float16", "keras-bfloat16", "plain"),
+    *(
+        f"{name}-{precision}".removesuffix("-float32")
+        for name, kind in formats.FORMATS.items()
+        for precision in kind.precisions
+    ),
+)
+if TYPE_CHECKING:
+    Format = str
+else:
+    Format = Literal[FORMATS]
 
 
 @dataclasses.dataclass(frozen=True)

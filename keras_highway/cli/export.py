@@ -6,6 +6,7 @@ The export is checked against the Keras model, then becomes BASE/N with the next
 import argparse
 
 from keras_highway.cli import _options
+from keras_highway.serving.formats import FORMATS, PRECISIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format",
         default="savedmodel",
-        choices=("savedmodel", "onnx", "litert"),
+        choices=tuple(FORMATS),
         help="by default, savedmodel",
     )
     parser.add_argument(
         "--precision",
         default="float32",
-        choices=("float32", "float16", "bfloat16", "int8"),
+        choices=PRECISIONS,
         help="float32 by default; the 16-bit types are for savedmodel, and int8 for the others",
     )
     parser.add_argument(
@@ -35,10 +36,10 @@ def run(arguments: argparse.Namespace) -> None:
     from keras_highway import _settings
     from keras_highway.data.options import SourceOptions
 
-    options = _options.settings(arguments, "target", "task")
+    options = _options.settings(arguments, "target")
     _settings.updated(SourceOptions(), options, "data option")  # Before the slow import.
 
     from keras_highway.serving import export
 
     what = (arguments.format, arguments.precision, arguments.data)
-    print(export(arguments.model, arguments.out, *what, **options))
+    print(export(arguments.model, arguments.out, *what, task=arguments.task, **options))

@@ -6,10 +6,14 @@ import tensorflow as tf
 
 from keras_highway.data.images.conversion import BACKGROUND, Form
 from keras_highway.layers._common import Tensor
+from keras_highway.serving import headers
 
 _LUMA = (0.299, 0.587, 0.114)
 _DRAFT_MARGIN = 8
 _DRAFT_RATIOS = (1, 2, 4, 8)
+# For the EXIF orientations 2 to 8: the order to put the axes in, then which of them to reverse.
+_AXES = ((0, 1, 2),) * 3 + ((1, 0, 2),) * 4
+_REVERSED = ((0, 1, 0), (1, 1, 0), (1, 0, 0), (0, 0, 0), (0, 1, 0), (1, 1, 0), (1, 0, 0))
 
 
 def decode(files: Tensor, form: Form) -> Tensor:
@@ -19,8 +23,9 @@ def decode(files: Tensor, form: Form) -> Tensor:
 
 
 def _image(file: Tensor, form: Form) -> Tensor:
-    decoded = _decoded(file, form)
-    pixels = decoded if form.crop is None else _window(decoded, form)
+    stored, turn = tf.cond(headers.is_jpeg(file), lambda: _jpeg(file, form), lambda: _png(file))
+    upright = tf.cond((turn > 1) & (turn <= 8), lambda: _turned(stored, turn), lambda: stored)
+    pixels = upright if form.crop is None else _window(upright, form)
     pixels = tf.cond(tf.shape(pixels)[2] % 2 == 0, lambda: _opaque(pixels), lambda: pixels)
     if form.shape[2] == 1:
         pixels = tf.cond(tf.shape(pixels)[2] == 3, lambda: _grey(pixels), lambda: pixels)
@@ -32,19 +37,31 @@ def _image(file: Tensor, form: Form) -> Tensor:
     return tf.broadcast_to(tf.cast(pixels, tf.float32), form.shape)
 
 
-def _decoded(file: Tensor, form: Form) -> Tensor:
-    # This operation reads PNG too. Unlike `decode_image`, it can use the DCT that Pillow uses.
-    read = functools.partial(tf.io.decode_jpeg, file, dct_method="INTEGER_ACCURATE")
+def _jpeg(file: Tensor, form: Form) -> tuple[Tensor, Tensor]:
+    """The pixels as they are stored, and their orientation."""
+    size = tf.io.extract_jpeg_shape(file)[:2]
+    file = headers.within_limit(file, size)
+    read = functools.partial(tf.io.decode_jpeg, file, dct_method="INTEGER_ACCURATE")  # As Pillow.
     if form.crop is not None:
-        return read()
+        return read(), headers.jpeg_orientation(file)
     # As in training, a large JPEG is decoded at the smallest scale that moves no edge.
-    size = tf.cond(
-        tf.io.is_jpeg(file), lambda: tf.io.extract_jpeg_shape(file)[:2], lambda: tf.ones(2, "int32")
-    )[:, None]
-    ratios = tf.constant(_DRAFT_RATIOS[1:])
-    fits = (size % ratios == 0) & (size >= ratios * _DRAFT_MARGIN * max(form.shape[:2]))
+    ratios, sides = tf.constant(_DRAFT_RATIOS[1:]), size[:, None]
+    fits = (sides % ratios == 0) & (sides >= ratios * _DRAFT_MARGIN * max(form.shape[:2]))
     index = tf.math.count_nonzero(tf.reduce_all(fits, axis=0), dtype=tf.int32)
-    return tf.switch_case(index, [functools.partial(read, ratio=r) for r in _DRAFT_RATIOS])
+    pixels = tf.switch_case(index, [functools.partial(read, ratio=r) for r in _DRAFT_RATIOS])
+    return pixels, headers.jpeg_orientation(file)
+
+
+def _png(file: Tensor) -> tuple[Tensor, Tensor]:
+    file = headers.within_limit(file, headers.png_size(file))
+    keyed = headers.png_names_a_transparent_colour(file)
+    pixels = tf.cond(keyed, lambda: tf.io.decode_png(file, 4), lambda: tf.io.decode_png(file))
+    return pixels, headers.png_orientation(file)
+
+
+def _turned(pixels: Tensor, orientation: Tensor) -> Tensor:
+    pixels = tf.transpose(pixels, tf.gather(_AXES, orientation - 2))
+    return tf.reverse(pixels, tf.where(tf.gather(_REVERSED, orientation - 2))[:, 0])
 
 
 def _window(pixels: Tensor, form: Form) -> Tensor:

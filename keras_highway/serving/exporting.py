@@ -2,39 +2,29 @@
 
 import datetime
 import hashlib
-import importlib
 import importlib.metadata
 import itertools
 import json
 import math
 import os
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_highway._text import note
+from keras_highway._text import note, score, warn
 from keras_highway._version import __version__
 from keras_highway.data import sources
 from keras_highway.data.dataset import Split
-from keras_highway.errors import UserError, unknown
-from keras_highway.serving import publish, signatures, verify, version_folder
+from keras_highway.errors import UserError, first_line, unknown
+from keras_highway.inference import evaluation
+from keras_highway.serving import formats, publish, verify, version_folder
+from keras_highway.serving.formats import FORMATS, SAVED_MODEL
 from keras_highway.serving.network import Network
 from keras_highway.zoo import loading
 
-PRECISIONS = {
-    "savedmodel": ("float32", "float16", "bfloat16"),
-    "onnx": ("float32", "int8"),
-    "litert": ("float32", "int8"),
-}
-_PACKAGES = {
-    "savedmodel": (),
-    "onnx": ("onnx", "onnxruntime", "tf2onnx"),
-    "litert": ("ai-edge-litert",),
-}
 _CALIBRATION_BATCHES = 16
 _VALUES_IN_A_BATCH = 32 * 32 * 32 * 3
 
@@ -49,7 +39,7 @@ def export(
     task: str | None = None,
     **source_options: Any,
 ) -> Path:
-    """Exports a classifier for inference, and returns the new version folder, `out/N`.
+    """Exports a model for inference, and returns the new version folder, `out/N`.
 
     The folder appears only once its own runtime has loaded it and it has matched the Keras model.
     `export.json` in it says where it came from and what was measured.
@@ -60,39 +50,40 @@ def export(
         format: "savedmodel", "onnx" or "litert".
         precision: "float32"; "float16" or "bfloat16" for a SavedModel; "int8" for the others.
         data: For int8, what the model was trained on, as `train` takes it. The training split
-            sets the ranges, and the test split shows the cost in accuracy.
+            sets the ranges, and the test split shows the cost by the task's metric.
+        task: For a model that does not record its own, as those from `train` do. "embedding"
+            exports any model without its head.
         **source_options: How to read `data`, such as `target="label"`.
 
     >>> export("hwcc19:fashion_mnist", "exports/fashion", "onnx", "int8", data="sample")
     """
     base = Path(out)
     _check(base, format, precision, data, source_options)
-    writer = _writer(format)
-    network = Network(loading.describe(model, task))
-    options = sources.options_for(network.spec, source_options) if data is not None else None
+    formats.check_installed(format)
+    network = Network(spec := loading.describe(model, task))
     record = _record(model, network, format, precision)
-    size = _batch_size(network)
     calibration: list[np.ndarray] = []
-    if options is not None:
-        calibration = _calibration(network, sources.load_for(network.spec, data, options, "train"))
-        test = sources.load_for(network.spec, data, options, "test")
+    if data is not None:
+        options = sources.options_for(spec, source_options)
+        calibration = _calibration(network, sources.load_for(spec, data, options, "train"))
+        predictor, test = evaluation.prepare(spec, data, task, source_options)
         record["calibration_examples"] = sum(map(len, calibration))
 
     with publish.staging(base) as staged:
-        note(f"Writing {network.model.name} as {format} in {precision}")
-        if writer is signatures:
-            signatures.write(network, staged, precision)
-        else:
-            _convert(writer, network, staged / version_folder.FILES[format], calibration)
-        note("Checking it against the Keras model")
-        record["verified"] = verify.compare(network, staged, precision)
-        _write_record(staged, record)
-        if calibration:
-            note(f"Scoring it and the Keras model on {len(test)} examples")
-            record["accuracy"] = verify.accuracy(network, staged, test, size)
-            _write_record(staged, record)
+        with publish.within_reach(staged) as folder:
+            note(f"Writing {network.model.name} as {format} in {precision}")
+            _write(network, format, folder, precision, calibration)
+            note("Checking it against the Keras model")
+            record["verified"] = verify.compare(network, folder, precision)
+            _write_record(folder, record)
+            if calibration:
+                note(f"Scoring it and the Keras model on {len(test)} examples")
+                record |= verify.scores(network, folder, predictor, test, _batch_size(network))
+                _write_record(folder, record)
         version = publish.publish(staged, base)
     note(_summary(record))
+    if format == SAVED_MODEL and publish.is_misread(version):
+        warn(f"TensorFlow may misread the path {base}; let the server see it under a plain one")
     return version
 
 
@@ -105,11 +96,11 @@ def digest(model: keras.Model) -> str:
 
 
 def _check(base: Path, format: str, precision: str, data: Any, options: dict[str, Any]) -> None:
-    if format not in PRECISIONS:
-        raise unknown("format", format, PRECISIONS)
-    if precision not in PRECISIONS[format]:
-        if not (able := [name for name, known in PRECISIONS.items() if precision in known]):
-            raise unknown("precision", precision, {*itertools.chain(*PRECISIONS.values())})
+    if format not in FORMATS:
+        raise unknown("format", format, FORMATS)
+    if precision not in FORMATS[format].precisions:
+        if not (able := [name for name, kind in FORMATS.items() if precision in kind.precisions]):
+            raise unknown("precision", precision, formats.PRECISIONS)
         raise UserError(f"{format} has no {precision}; use --format {' or '.join(able)}")
     if precision == "int8" and data is None:
         raise UserError("int8 is calibrated on examples; give the training data with --data")
@@ -119,36 +110,32 @@ def _check(base: Path, format: str, precision: str, data: Any, options: dict[str
         raise UserError(f"{min(options)} is for reading --data, which is not given; leave it out")
     if base.exists() and not base.is_dir():
         raise UserError(f"{base} is a file; give a folder for the versions with --out")
-    if version_folder.format_of(base):
+    if formats.format_of(base):
         raise UserError(f"{base} is itself a version; give the folder above it with --out")
-    if format != "savedmodel" and publish.holds_saved_models(base):
+    if format != SAVED_MODEL and publish.holds_saved_models(base):
         raise UserError(
             f"{base} holds SavedModels, and TF Serving would fail on a version in {format}; "
             "choose another --out"
         )
 
 
-def _writer(format: str) -> ModuleType:
-    if format == "savedmodel":
-        return signatures
+def _write(
+    network: Network, format: str, folder: Path, precision: str, calibration: list[np.ndarray]
+) -> None:
     try:
-        return importlib.import_module(f"keras_highway.serving.{format}_format")
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"the {format} format needs {error.name}; run pip install 'keras_highway[{format}]'"
-        ) from None
-
-
-def _convert(writer: Any, network: Network, path: Path, calibration: list[np.ndarray]) -> None:
-    try:
-        writer.write(network, path, calibration)
-    except OSError:
+        formats.module(format).write(network, folder / FORMATS[format].file, precision, calibration)
+    except UserError:
         raise
+    except (OSError, tf.errors.OpError) as error:
+        cause = getattr(error, "strerror", None) or first_line(error).rpartition("; ")[2]
+        raise UserError(f"the export cannot be written ({cause}); check the disk") from error
     except Exception as error:  # The converters raise errors of many kinds for a layer they lack.
         cause = " ".join(str(error).split())[:300]
+        remedy = (
+            "try Keras's own model.export" if format == SAVED_MODEL else "use --format savedmodel"
+        )
         raise UserError(
-            f"{network.model.name} cannot be converted to {path.name} ({cause}); "
-            "use --format savedmodel"
+            f"{network.model.name} cannot be converted to {format} ({cause}); {remedy}"
         ) from error
 
 
@@ -171,6 +158,7 @@ def _record(
     for column in network.columns:
         if column.categories is not None:
             inputs[column.name]["categories"] = column.categories
+    packages = (name.replace("_", "-") for name in FORMATS[format].packages)
     libraries = {
         "keras_highway": __version__,
         "keras": keras.__version__,
@@ -183,9 +171,10 @@ def _record(
         "format": format,
         "precision": precision,
         "inputs": inputs,
-        "class_names": network.class_names,
-        "libraries": libraries
-        | {name: importlib.metadata.version(name) for name in _PACKAGES[format]},
+        "task": network.task.name,
+        "output": network.task.output,
+        **network.metadata,
+        "libraries": libraries | {name: importlib.metadata.version(name) for name in packages},
     }
 
 
@@ -196,12 +185,16 @@ def _write_record(folder: Path, record: dict[str, Any]) -> None:
 
 
 def _summary(record: dict[str, Any]) -> str:
-    if accuracy := record.get("accuracy"):
-        before, after = accuracy["float32"], accuracy["int8"]
+    if metric := record.get("metric"):
+        examples, before, after = (record[metric][key] for key in ("examples", "float32", "int8"))
+        points = metric.endswith("accuracy")
+        change = f"{100 * (after - before):+.2f} points" if points else f"{after - before:+.3g}"
+        title = metric.replace("_", " ").capitalize() if points else metric
         return (
-            f"Accuracy on {accuracy['examples']} examples: {before:.2%} in float32, {after:.2%} in "
-            f"int8 ({100 * (after - before):+.2f} points)"
+            f"{title} on {examples} examples: {score(metric, before)} in float32, "
+            f"{score(metric, after)} in int8 ({change})"
         )
-    verified = record["verified"]
+    verified, output = record["verified"], record["output"]
     difference = max(verified["max_difference"].values())
-    return f"In {verified['runtime']}, its probabilities are within {difference:.1e} of Keras's"
+    scale = "" if output == "probabilities" else ", relative to their size"
+    return f"In {verified['runtime']}, its {output} are within {difference:.1e} of Keras's{scale}"

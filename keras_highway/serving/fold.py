@@ -4,15 +4,18 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
+import tensorflow as tf
 
-from keras_highway.serving.graph import Activation, Affine, Graph, Linear, Node, Pool
+from keras_highway.serving.graph import Activation, Affine, Graph, Linear, Node, Pad, Pool
 from keras_highway.serving.lowering import lower
 
 
 def inference_graph(model: keras.Model) -> Graph:
     """The cheapest graph that we can find for `model(x, training=False)`."""
     graph = lower(model)
+    _scale_before_relus(graph)
     _absorb(graph, _fold_batch_norm)
+    _pad_in_convolutions(graph)
     _absorb(graph, _merge_products)
     _trim_before_pools(graph)
     _keep_classifier_exact(graph)
@@ -29,6 +32,31 @@ def _absorb(graph: Graph, rule: Callable[[Linear, Node], bool]) -> None:
         if isinstance(source, Linear) and readers[source] == 1 and rule(source, node):
             absorbed[node], readers[source] = source, readers[node]
     graph.nodes = [node for node in graph.nodes if node not in absorbed]
+
+
+def _scale_before_relus(graph: Graph) -> None:
+    """A positive scale gives the same before a ReLU, where a convolution may take it in."""
+    readers = graph.readers()
+    for index, scale in enumerate(graph.nodes):
+        relu = scale.inputs[0]
+        if not isinstance(scale, Affine) or scale.shift.any() or (scale.scale < 0).any():
+            continue
+        if isinstance(relu, Activation) and relu.function is tf.nn.relu and readers[relu] == 1:
+            for node in graph.nodes:
+                node.inputs = [relu if source is scale else source for source in node.inputs]
+            scale.inputs, relu.inputs, readers[relu] = relu.inputs, [scale], readers[scale]
+            graph.nodes[graph.nodes.index(relu)], graph.nodes[index] = scale, relu
+
+
+def _pad_in_convolutions(graph: Graph) -> None:
+    """A convolution pads as it reads, which saves a copy of the map."""
+    for node in graph.linears:
+        pad = node.inputs[0]
+        plain = node.kernel.ndim == 4 and not node.depthwise and set(node.dilations) == {1}
+        if isinstance(pad, Pad) and plain and (node.padding, node.axis) == ("VALID", pad.axis):
+            node.inputs, node.padding = pad.inputs, pad.padding
+    read = graph.readers()
+    graph.nodes = [node for node in graph.nodes if read[node] or node is graph.nodes[-1]]
 
 
 def _fold_batch_norm(linear: Linear, norm: Node) -> bool:

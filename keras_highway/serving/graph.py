@@ -51,6 +51,14 @@ class Pool(Call):
 
 
 @dataclasses.dataclass(eq=False)
+class Pad(Call):
+    """Zeros round a map: [before, after] for the rows and for the columns."""
+
+    padding: list[list[int]]
+    axis: int
+
+
+@dataclasses.dataclass(eq=False)
 class Activation(Call):
     """A function of each position's channels, by its name in `keras.activations`."""
 
@@ -59,7 +67,7 @@ class Activation(Call):
 
 @dataclasses.dataclass(eq=False)
 class Affine(Node):
-    """`x * scale + shift` for each channel: batch normalisation, once training is over."""
+    """`x * scale + shift` for each channel: batch normalisation, or a constant gate."""
 
     scale: np.ndarray
     shift: np.ndarray
@@ -67,10 +75,11 @@ class Affine(Node):
 
     def compute(self, *values: Any) -> Tensor:
         (x,) = values
-        if self.axis == -1:
-            return tf.nn.bias_add(x * _like(x, self.scale), _like(x, self.shift))
-        shape = (-1, *[1] * (len(x.shape) - self.axis - 1))
-        return x * _like(x, self.scale.reshape(shape)) + _like(x, self.shift.reshape(shape))
+        shape = (-1, *[1] * (len(x.shape) - self.axis % len(x.shape) - 1))
+        y, shift = x * _like(x, self.scale.reshape(shape)), _like(x, self.shift.reshape(shape))
+        if not self.shift.any():
+            return y
+        return tf.nn.bias_add(y, shift) if self.axis == -1 else y + shift
 
 
 @dataclasses.dataclass(eq=False)
@@ -86,8 +95,8 @@ class Linear(Node):
     strides: Shape = (1,)
     dilations: Shape = (1,)
     depthwise: bool = False
-    variable: tf.Variable | None = None
-    """Holds the kernel, if that is not to be a constant."""
+    stored: Callable[[], Tensor] | None = None
+    """Gives the kernel, if that is not to be a constant in each place that uses it."""
 
     def compute(self, *values: Any) -> Tensor:
         (x,) = values
@@ -97,8 +106,11 @@ class Linear(Node):
         y = self._channels_last(tf.transpose(x, (0, *range(2, rank), 1)))
         return tf.transpose(y, (0, rank - 1, *range(1, rank - 1)))
 
+    def _kernel(self, x: Tensor) -> Tensor:
+        return _like(x, self.kernel) if self.stored is None else self.stored()
+
     def _channels_last(self, x: Tensor) -> Tensor:
-        kernel = _like(x, self.kernel) if self.variable is None else self.variable
+        kernel = self._kernel(x)
         padding = self.padding if isinstance(self.padding, str) else [[0, 0], *self.padding, [0, 0]]
         if self.kernel.ndim == 2:
             y = tf.matmul(x, kernel)
@@ -126,13 +138,18 @@ class Graph:
         """How many times each node's result is used."""
         return collections.Counter(source for node in self.nodes for source in node.inputs)
 
+    @property
+    def linears(self) -> list[Linear]:
+        return [node for node in self.nodes if isinstance(node, Linear)]
+
     def use_variables(self, dtype: tf.DType) -> list[tf.Variable]:
         """Moves the kernels into variables, which it returns, for `compute` in this `dtype`."""
-        linears = [node for node in self.nodes if isinstance(node, Linear)]
-        for node in linears:
+        variables = []
+        for node in self.linears:
             kernel = tf.cast(node.kernel, tf.float32 if node.exact else dtype)
-            node.variable = tf.Variable(kernel, trainable=False)
-        return [node.variable for node in linears]
+            variables.append(tf.Variable(kernel, trainable=False))
+            node.stored = variables[-1].read_value
+        return variables
 
     def compute(self, inputs: Sequence[Tensor], dtype: tf.DType = tf.float32) -> Tensor:
         """The output in float32, with every node that may be reduced computed in `dtype`."""

@@ -1,19 +1,19 @@
-"""Writes `model.tflite`, in float32 or int8."""
+"""Writes `model.tflite`, in float32 or int8, and runs it."""
 
 import json
+import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import ai_edge_litert
 import numpy as np
-import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.tools import flatbuffer_utils
+from ai_edge_litert.interpreter import Interpreter
 
-from keras_highway.layers._common import Tensor
-from keras_highway.serving.graph import EXACT
-from keras_highway.serving.network import Network
+if TYPE_CHECKING:
+    from keras_highway.serving.network import Network
 
 # The gates' products stay in float32: their factors are small, and rounding them would show.
 _INTEGER_OPERATIONS = {
@@ -22,22 +22,43 @@ _INTEGER_OPERATIONS = {
 }
 
 
-def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) -> None:
-    """With `calibration`, batches that the Keras model takes, the file is int8."""
+class Runtime:
+    """A LiteRT interpreter on the CPU."""
+
+    version = f"ai-edge-litert {ai_edge_litert.__version__}"
+
+    def __init__(self, path: Path, threads: int) -> None:
+        interpreter = Interpreter(model_content=path.read_bytes(), num_threads=threads)
+        self._runner = interpreter.get_signature_runner()
+
+    def run(self, request: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return self._runner(**request)
+
+
+def write(
+    network: "Network", path: Path, precision: str, calibration: Sequence[np.ndarray]
+) -> None:
+    import tensorflow as tf
+    from ai_edge_litert.tools import flatbuffer_utils
 
     @tf.function(input_signature=list(network.inputs.values()), autograph=False)
-    def classify(*inputs: Tensor) -> dict[str, Tensor]:
-        return {"probabilities": network.probabilities(*inputs)}
+    def answer(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {network.task.output: network.answers(*inputs)}
 
-    function = classify.get_concrete_function()
+    function = answer.get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())
-    content = _quantized(converter, network, calibration) if calibration else converter.convert()
+    int8 = precision == "int8"
+    content = _quantized(converter, network, calibration) if int8 else converter.convert()
     model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    if not model.signatureDefs:  # The converter hides that failure, and goes on without names.
+        raise OSError(f"nothing can be saved in {tempfile.gettempdir()}")
     _label(model, network)
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
-def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarray]) -> bytes:
+def _quantized(converter: Any, network: "Network", calibration: Sequence[np.ndarray]) -> bytes:
+    import tensorflow as tf
+
     def feeds() -> Any:
         for batch in calibration:  # The calibrator takes one shape, so a short batch is filled up.
             request = network.request([np.resize(batch, calibration[0].shape)])
@@ -57,6 +78,10 @@ def _quantized(converter: Any, network: Network, calibration: Sequence[np.ndarra
 
 def _kept_in_float32(content: bytes) -> Iterator[str]:
     """The results of the operations that are not to be quantised."""
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    from keras_highway.serving.graph import EXACT
+
     model = flatbuffer_utils.convert_bytearray_to_object(content)
     graph = model.subgraphs[0]
     for operation in graph.operators:
@@ -67,17 +92,17 @@ def _kept_in_float32(content: bytes) -> Iterator[str]:
                 yield name
 
 
-def _label(model: Any, network: Network) -> None:
-    """Gives the inputs and the output the names that clients use, and adds the class names."""
+def _label(model: Any, network: "Network") -> None:
+    """Gives the inputs and the output the names that clients use, and adds the metadata."""
     (signature,) = model.signatureDefs
     names = {spec.name.encode(): name.encode() for name, spec in network.inputs.items()}
     for port in signature.inputs:
         port.name = names[port.name]
     for port in (*signature.inputs, *signature.outputs):
         model.subgraphs[signature.subgraphIndex].tensors[port.tensorIndex].name = port.name
-    buffer, entry = schema.BufferT(), schema.MetadataT()
-    text = json.dumps(network.class_names, ensure_ascii=False)
-    buffer.data = np.frombuffer(text.encode(), "uint8")
-    entry.name, entry.buffer = b"class_names", len(model.buffers)
-    model.buffers.append(buffer)
-    model.metadata = [*(model.metadata or ()), entry]
+    for key, value in network.metadata.items():
+        buffer, entry = schema.BufferT(), schema.MetadataT()
+        buffer.data = np.frombuffer(json.dumps(value, ensure_ascii=False).encode(), "uint8")
+        entry.name, entry.buffer = key.encode(), len(model.buffers)
+        model.buffers.append(buffer)
+        model.metadata = [*(model.metadata or ()), entry]

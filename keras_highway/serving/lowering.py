@@ -21,10 +21,12 @@ from keras_highway.layers._common import Shape, Tensor, channel_axis
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.preprocessing import Standardization
+from keras_highway.layers.residual_block import ResidualHWGCBlock
 from keras_highway.layers.zero_bias import threshold_linear
-from keras_highway.serving.graph import Activation, Affine, Call, Graph, Linear, Node, Pool
+from keras_highway.serving.graph import Activation, Affine, Call, Graph, Linear, Node, Pad, Pool
 
-# A rule takes the layer, its input's shape and its inputs. It may decline by returning None.
+# A rule takes the layer, its input's shape (any side may be None) and its inputs. It may decline
+# by returning None.
 Rule = Callable[..., Node | None]
 
 
@@ -43,11 +45,12 @@ def lower(model: keras.Model) -> Graph:
     return Graph(inputs, nodes or [Call([output], tf.identity)])
 
 
-def _model(model: keras.Model, inputs: Sequence[Node]) -> list[Node]:
+def _model(model: keras.Model, inputs: Sequence[Node], resized: bool = False) -> list[Node]:
+    """A nested model is `resized` if it is called on another size than its layers were built on."""
     made = {id(tensor): node for tensor, node in zip(model.inputs, inputs, strict=True)}
     for _, steps in sorted(_steps(model).items(), reverse=True):
         for step in (step for step in steps if not step.is_input):
-            results = _step(step, [made[id(tensor)] for tensor in step.input_tensors])
+            results = _step(step, [made[id(tensor)] for tensor in step.input_tensors], resized)
             made.update(zip(map(id, step.outputs), results, strict=True))
     return [made[id(tensor)] for tensor in model.outputs]
 
@@ -58,14 +61,16 @@ def _steps(layer: Any) -> dict[int, list[Any]]:
     return getattr(functional, "_nodes_by_depth", {})
 
 
-def _step(step: Any, inputs: list[Node]) -> list[Node]:
+def _step(step: Any, inputs: list[Node], resized: bool) -> list[Node]:
     layer = step.operation
     # Tensors among the keywords are masks, which only the layer itself can read.
     plain = not any(map(keras.backend.is_keras_tensor, tree.flatten(step.arguments.kwargs)))
     if plain and _steps(layer) and not isinstance(step.arguments.args[0], dict):
-        return _model(layer, inputs)
+        pairs = zip(layer.inputs, step.input_tensors, strict=True)
+        return _model(layer, inputs, resized or any(a.shape[1:] != b.shape[1:] for a, b in pairs))
     if plain and (rule := _RULES.get(type(layer))) and layer.quantization_mode is None:
-        node = rule(layer, step.input_tensors[0].shape, *inputs)
+        shape = step.input_tensors[0].shape
+        node = rule(layer, (None,) * len(shape) if resized else shape, *inputs)
         if node is not None:
             return [node]
     whole = Call(inputs, functools.partial(_call_as_it_is, step), exact=True)
@@ -99,8 +104,10 @@ def _activated(x: Node, function: Callable[[Tensor], Tensor]) -> Node:
     name = getattr(function, "__name__", "")
     if function is keras.activations.linear:
         return x
+    if function is keras.activations.relu:
+        return Activation([x], tf.nn.relu, name)
     if function is getattr(keras.activations, name, None):
-        return Activation([x], function, name, exact=name != "relu")
+        return Activation([x], function, name, exact=True)
     return Call([x], function, exact=True)
 
 
@@ -168,7 +175,7 @@ def _softplus(u: Tensor) -> Tensor:
     return tf.nn.relu(u) + tf.math.log(tf.exp(-tf.abs(u)) + 1.0)
 
 
-def _projection(layer: Any, gate: Any, shape: Shape, x: Node, sign: int = 1) -> Node:
+def _projection(layer: Any, gate: Any, shape: Shape, x: Node, sign: int = 1) -> Linear:
     axis = channel_axis(gate.data_format) if len(shape) > 2 else -1
     return Linear([x], sign * _array(layer.kernel), sign * _array(layer.bias), axis)
 
@@ -187,18 +194,48 @@ def _gate(gate: Any, shape: Shape, x: Node) -> tuple[Node, Node]:
 
 
 def _block(layer: Any, shape: Shape, x: Node, fx: Node) -> Node:
-    transform, carry = _gate(layer.gate, shape, x)
-    if isinstance(layer, layers.HighwayBlock):  # There an open gate transforms.
-        transform, carry = carry, transform
-    terms: list[Node] = [Call([fx, transform], tf.multiply), Call([x, carry], tf.multiply)]
-    if not isinstance(layer, layers.HWCCBlock):
-        return Call(terms, tf.add)
-    axis = channel_axis(layer.gate.data_format)
+    axis = channel_axis(layer.gate.data_format) if len(shape) > 2 else -1
+    factors = getattr(layer, "transform_factor", 1.0), getattr(layer, "carry_factor", 1.0)
+    # In the original block an open gate transforms, where in the others it carries.
+    paths = (x, fx) if isinstance(layer, layers.HighwayBlock) else (fx, x)
+    concatenates = isinstance(layer, layers.HWCCBlock)
+    if _array(layer.gate.kernel).any():
+        ones = np.ones(layer.gate.bias.shape)
+        gated = zip(paths, factors, _gate(layer.gate, shape, x), strict=True)
+        terms: list[Node] = [
+            Call([_scaled(path, k * ones, axis), by], tf.multiply) for path, k, by in gated
+        ]
+        return _compressed(layer, shape, terms, axis) if concatenates else Call(terms, tf.add)
+    scales = [by * k for by, k in zip(_constant_gate(layer.gate), factors, strict=True)]
+    if not concatenates:
+        return Call([_scaled(*pair, axis) for pair in zip(paths, scales, strict=True)], tf.add)
+    both = _compressed(layer, shape, list(paths), axis)
+    both.kernel = (both.kernel * np.concatenate(scales)[:, None]).astype("float32")
+    return both
+
+
+def _compressed(layer: Any, shape: Shape, terms: list[Node], axis: int) -> Linear:
     return _projection(layer, layer.gate, shape, Call(terms, lambda *t: tf.concat(t, axis)))
 
 
+def _constant_gate(gate: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`1 - G**m` and `G**n` for each channel, where the kernel is zero."""
+    log_g = -np.logaddexp(0, -_array(gate.bias).astype("float64"))
+    return -np.expm1(gate.m * log_g), np.exp(gate.n * log_g)
+
+
+def _scaled(x: Node, scale: np.ndarray, axis: int) -> Node:
+    is_one = np.allclose(scale, 1, rtol=0, atol=1e-6)
+    return x if is_one else Affine([x], scale, np.zeros_like(scale), axis)
+
+
 def _relu(layer: Any, _: Shape, x: Node) -> Node:
-    return Activation([x], layer.call, "relu")
+    plain = layer.max_value is None and layer.negative_slope == layer.threshold == 0
+    return Activation([x], tf.nn.relu if plain else layer.call, "relu")
+
+
+def _zero_padding(layer: Any, _: Shape, x: Node) -> Node:
+    return Pad([x], layer.call, [*map(list, layer.padding)], channel_axis(layer.data_format))
 
 
 def _for(rule: Rule, *kinds: type) -> dict[type, Rule]:
@@ -219,7 +256,7 @@ _RULES: dict[type, Rule] = {
     **_for(_dense, stock.Dense, metadata.Dense, layers.LinearBottleneck),
     **_for(_convolution, stock.Conv1D, stock.Conv2D, stock.DepthwiseConv2D, stock.SeparableConv2D),
     **_for(_batch_norm, stock.BatchNormalization, FusedBatchNormalization),
-    **_for(_block, layers.HWCCBlock, layers.HWGCBlock, layers.HighwayBlock),
+    **_for(_block, layers.HWCCBlock, layers.HWGCBlock, layers.HighwayBlock, ResidualHWGCBlock),
     **_for(_pool, stock.MaxPooling2D, stock.AveragePooling2D),
     **_for(
         lambda layer, _, *xs: Call([*xs], lambda *v: layer.call(v)), stock.Add, stock.Concatenate
@@ -230,9 +267,9 @@ _RULES: dict[type, Rule] = {
         stock.Flatten,
         stock.MaxPooling1D,
         stock.Reshape,
-        stock.ZeroPadding2D,
     ),
     stock.ReLU: _relu,
+    stock.ZeroPadding2D: _zero_padding,
     stock.Activation: lambda layer, _, x: _activated(x, layer.activation),
     layers.ZeroBiasReLU: _zero_bias,
     layers.PCAWhitening: _whitening,

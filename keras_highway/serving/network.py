@@ -1,8 +1,9 @@
 """A Keras model as every format exports it: raw inputs by name in, the task's answers out."""
 
+import contextlib
 import keyword
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import keras
 import numpy as np
@@ -13,6 +14,7 @@ from keras_highway.layers._common import Tensor
 from keras_highway.serving import tables
 from keras_highway.serving.fold import inference_graph
 from keras_highway.serving.graph import EXACT
+from keras_highway.tasks import Classification, MultiLabel
 from keras_highway.zoo.spec import ModelSpec
 
 MAX_BYTES = 2_000_000_000
@@ -22,18 +24,21 @@ Request = dict[str, np.ndarray]
 
 
 class Network:
-    """The inference graph of `model`, with its inputs, its classes and what Keras makes of them.
+    """The inference graph of `model`, with its inputs, its task and what Keras makes of them.
 
     Attributes:
         inputs: By the name that a client uses. Each spec's own name is a safe identifier.
         columns: Those of a table that holds text. Each is then an input of its own.
+        names: Of the answers, in valid UTF-8, which the name of a class's folder need not be.
         examples: Four made-up inputs, as the Keras model takes them.
     """
 
     def __init__(self, spec: ModelSpec) -> None:
         _check(spec)
         self.spec, self.model, self.task = spec, spec.model, spec.task
-        self.crop, self.class_names = spec.crop, spec.task.names
+        _ = spec.activation  # It may call the model, which must be done before any tracing.
+        raw = (name.encode(errors="surrogateescape") for name in self.task.names)
+        self.names = [name.decode(errors="backslashreplace") for name in raw]
         self.graph = inference_graph(self.model)
         columns = spec.columns or ()
         self.columns = columns if any(c.categories is not None for c in columns) else ()
@@ -48,7 +53,26 @@ class Network:
     def takes_images(self) -> bool:
         return list(self.inputs) == ["images"] and self.inputs["images"].shape.rank == 4
 
-    def probabilities(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
+    @property
+    def needs_finite(self) -> bool:
+        """NaN is a table's missing value, and a user's own layers may fill it in as well."""
+        first, *others = self.inputs.values()
+        ours = self.spec.is_trained and not self.spec.columns
+        return first.dtype.is_floating and not others and (self.takes_images or ours)
+
+    @property
+    def gives_labels(self) -> bool:
+        """Sigmoid units may be a classifier's, unless their task was recorded or asked for."""
+        in_doubt = isinstance(self.task, MultiLabel) and not self.spec.is_declared
+        return in_doubt or isinstance(self.task, Classification)
+
+    @property
+    def metadata(self) -> dict[str, list[str]]:
+        """What every format stores beside the weights."""
+        key = "target_names" if self.task.targets == "numbers" else "class_names"
+        return {key: self.names} if self.task.has_head else {}
+
+    def answers(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
         """The exported computation, on one tensor for each of `self.inputs`."""
         if self.columns:
             with tf.name_scope(EXACT):
@@ -70,7 +94,7 @@ class Network:
 
     def expected(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """The Keras model's answers."""
-        with tf.device("CPU"):  # A GPU's float32 convolutions keep only 10 bits.
+        with in_full_float32():
             return self.spec.answers(self.spec.call(list(arrays))).numpy()
 
     def in_layout(self, batch: np.ndarray) -> np.ndarray:
@@ -88,6 +112,20 @@ class Network:
             return specs
         (spec,) = specs.values()
         return {"images" if spec.shape.rank == 4 else "features": spec}
+
+
+@contextlib.contextmanager
+def in_full_float32() -> Iterator[None]:
+    """A GPU's float32 products keep only 10 bits, unless it is told otherwise.
+
+    Moving to the CPU would not do: with a GPU in sight, Keras picks kernels that a CPU lacks.
+    """
+    before = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(before)
 
 
 def _check(spec: ModelSpec) -> None:

@@ -1,22 +1,20 @@
-"""Writes `model.onnx`, in float32 or int8."""
+"""Writes `model.onnx`, in float32 or int8, and runs it."""
 
 import json
 import tempfile
 import types
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import onnx
-import tensorflow as tf
-import tf2onnx
-from onnx import TensorProto, helper
-from onnxruntime import quantization
+import onnxruntime
 
-from keras_highway.layers._common import Tensor
-from keras_highway.layers.table import Column
-from keras_highway.serving.graph import EXACT
-from keras_highway.serving.network import Network
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from keras_highway.layers.table import Column
+    from keras_highway.serving.network import Network
 
 OPSET = 17
 _ROWS = "table/rows"
@@ -24,31 +22,52 @@ _ROWS = "table/rows"
 _INTEGER_OPERATIONS = ["Conv", "Gemm", "MatMul", "Relu", "MaxPool", "Add"]
 
 
-def write(network: Network, path: Path, calibration: Sequence[np.ndarray] = ()) -> None:
-    """With `calibration`, batches that the Keras model takes, the file is int8."""
+class Runtime:
+    """An ONNX Runtime session on the CPU."""
+
+    version = f"onnxruntime {onnxruntime.__version__}"
+
+    def __init__(self, path: Path, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        providers = ["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(path.read_bytes(), options, providers)
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def run(self, request: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return dict(zip(self._outputs, self._session.run(None, request), strict=True))
+
+
+def write(
+    network: "Network", path: Path, precision: str, calibration: Sequence[np.ndarray]
+) -> None:
+    import tensorflow as tf
+    import tf2onnx
+    from onnx import helper
+
+    if network.task.output in network.inputs:
+        raise ValueError(f"an input is called {network.task.output!r}, as the output is")
     inputs = network.inputs
     if network.columns:  # tf2onnx cannot compare text, so the columns are joined in ONNX.
         inputs = {_ROWS: tf.TensorSpec([None, len(network.columns)], tf.float32, "rows")}
     specs = list(inputs.values())
-
-    @tf.function(input_signature=specs, autograph=False)
-    def classify(*tensors: Tensor) -> dict[str, Tensor]:
-        return {"probabilities": network.from_rows(*tensors)}
-
-    model, _ = tf2onnx.convert.from_function(classify, specs, opset=OPSET)
+    function = tf.function(
+        lambda *rows: {network.task.output: network.from_rows(*rows)}, specs, autograph=False
+    )
+    model, _ = tf2onnx.convert.from_function(function, specs, opset=OPSET)
     _rename_inputs(model, list(inputs))
-    if calibration:
+    if precision == "int8":
         model = _quantized(model, calibration)
     if network.columns:
         _take_columns(model, network.columns)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
-    names = json.dumps(network.class_names, ensure_ascii=False)
-    helper.set_model_props(model, {"class_names": names})
-    onnx.save(model, path)
+    names = {key: json.dumps(value, ensure_ascii=False) for key, value in network.metadata.items()}
+    helper.set_model_props(model, names)
+    path.write_bytes(model.SerializeToString())
 
 
-def _rename_inputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
+def _rename_inputs(model: "ModelProto", names: Sequence[str]) -> None:
     renamed = {value.name: name for value, name in zip(model.graph.input, names, strict=True)}
     for value in model.graph.input:
         value.name = renamed[value.name]
@@ -56,10 +75,15 @@ def _rename_inputs(model: onnx.ModelProto, names: Sequence[str]) -> None:
         node.input[:] = [renamed.get(name, name) for name in node.input]
 
 
-def _quantized(model: onnx.ModelProto, calibration: Sequence[np.ndarray]) -> onnx.ModelProto:
+def _quantized(model: "ModelProto", calibration: Sequence[np.ndarray]) -> "ModelProto":
+    import onnx
+    from onnxruntime import quantization
+
+    from keras_highway.serving.graph import EXACT
+
     feeds = ({model.graph.input[0].name: batch} for batch in calibration)
     # This says that the graph is already simplified, as ours is.
-    helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
+    onnx.helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         onnx.save(model, path)
@@ -79,8 +103,10 @@ def _quantized(model: onnx.ModelProto, calibration: Sequence[np.ndarray]) -> onn
         return onnx.load(path)
 
 
-def _take_columns(model: onnx.ModelProto, columns: Sequence[Column]) -> None:
+def _take_columns(model: "ModelProto", columns: Sequence["Column"]) -> None:
     """Gives each column an input of its own, in place of the one for whole rows."""
+    from onnx import TensorProto, helper
+
     graph, nodes, cells = model.graph, [], []
     graph.ClearField("input")
     graph.initializer.append(helper.make_tensor(f"{_ROWS}/axis", TensorProto.INT64, [1], [1]))

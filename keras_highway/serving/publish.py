@@ -1,15 +1,18 @@
 """Stages a version where no server looks, and renames it to the next free number."""
 
 import contextlib
-import fcntl
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
-from keras_highway._files import LOCK, PARTIAL
+from keras_highway import _files
+from keras_highway.serving import formats
+
+_MISREAD = re.compile(r"[][*?\\\ud800-\udfff]")
+"""TensorFlow takes the first few for a pattern. The last stand for bytes that are not UTF-8."""
 
 
 def versions(base: Path) -> list[Path]:
@@ -19,7 +22,7 @@ def versions(base: Path) -> list[Path]:
 
 
 def holds_saved_models(base: Path) -> bool:
-    return any((version / "saved_model.pb").exists() for version in versions(base))
+    return any(formats.format_of(version) == formats.SAVED_MODEL for version in versions(base))
 
 
 @contextlib.contextmanager
@@ -29,46 +32,46 @@ def staging(base: Path) -> Iterator[Path]:
     Its export holds a lock beside it, which is how a later one tells what a killed one left.
     """
     base.mkdir(parents=True, exist_ok=True)
-    with _locked(base):
-        for other in base.glob(f"{PARTIAL}*/"):
-            with contextlib.suppress(OSError), _locked(other, fcntl.LOCK_NB):
-                shutil.rmtree(other)
-        stage = Path(tempfile.mkdtemp(prefix=PARTIAL, dir=base))
-        lock = _locked(stage)
-    with lock:
-        try:
-            (stage / "version").mkdir()  # Unlike a temporary folder, a server's user can read it.
-            yield stage / "version"
-        finally:
-            with _locked(base):
-                shutil.rmtree(stage, ignore_errors=True)
+    with _files.lock(base):
+        for other in base.glob(f"{_files.PARTIAL}*/"):
+            with contextlib.suppress(OSError):
+                if not _files.in_use(other):
+                    shutil.rmtree(other)
+        stage = Path(tempfile.mkdtemp(prefix=_files.PARTIAL, dir=base))
+        lock = _files.lock(stage)
+        lock.acquire()
+    try:
+        (stage / "version").mkdir()  # Unlike a temporary folder, a server's user can read it.
+        yield stage / "version"
+    finally:
+        with _files.lock(base):
+            lock.release()  # Windows removes no file that is open.
+            shutil.rmtree(stage, ignore_errors=True)
+
+
+def is_misread(path: Path) -> bool:
+    """Whether TensorFlow cannot find files in this folder."""
+    return any(_MISREAD.search(part) for part in path.absolute().parts[1:])
+
+
+@contextlib.contextmanager
+def within_reach(staged: Path) -> Iterator[Path]:
+    """`staged` or, if TensorFlow misreads its path, a temporary folder to fill it from."""
+    if not is_misread(staged):
+        yield staged
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+        for name in os.listdir(folder):
+            shutil.move(Path(folder, name), staged / name)
 
 
 def publish(staged: Path, base: Path) -> Path:
     """Makes `staged` the newest version, in one step, once all of it is on the disk."""
     for path in (*staged.rglob("*"), staged):
-        _flush(path)
-    with _locked(base):
+        _files.flush(path)
+    with _files.lock(base):
         newest = max((int(path.name) for path in versions(base)), default=0)
-        version = staged.rename(base / str(newest + 1))
-    _flush(base)
+        version = _files.rename(staged, base / str(newest + 1))
+    _files.flush(base)
     return version
-
-
-def _locked(folder: Path, flags: int = 0) -> IO[str]:
-    """A file that holds the folder's lock until it is closed, or its process dies."""
-    lock = (folder / LOCK).open("a")
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | flags)
-    except OSError:
-        lock.close()
-        raise
-    return lock
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

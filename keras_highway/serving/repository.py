@@ -1,6 +1,7 @@
 """A folder of models as TF Serving reads it, through `models.config`."""
 
 import os
+import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -31,6 +32,10 @@ def configure(folder: str | os.PathLike[str], mount: str | os.PathLike[str] = "/
     names = sorted(base.name for base in root.glob("*/") if publish.holds_saved_models(base))
     if not names:
         raise UserError(f"{root} holds no SavedModel; export one with --out {root / 'NAME'}")
+    if odd := [name for name in (*names, str(seen_at)) if re.search("[\ud800-\udfff]", name)]:
+        raise UserError(
+            f"the name {os.fsencode(odd[0])!r} is not UTF-8, as a server needs; rename it"
+        )
 
     before = read(root)
     models = {

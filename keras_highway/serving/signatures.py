@@ -1,7 +1,8 @@
 """Writes the SavedModel: its signatures and the requests that warm a server up."""
 
+import functools
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,14 @@ from PIL import Image
 
 from keras_highway.data.images.conversion import Form
 from keras_highway.layers._common import Tensor
-from keras_highway.serving import decoding, protos, version_folder
+from keras_highway.serving import decoding, guards, protos, version_folder
+from keras_highway.serving.formats import FORMATS, SAVED_MODEL
 from keras_highway.serving.network import Network, Request
-from keras_highway.serving.standalone import DEFAULT
+from keras_highway.serving.savedmodel_format import DEFAULT
 
 WARM_UP = Path("assets.extra", "tf_serving_warmup_requests")
+BATCH_SIZES = (1, 4, 16, 64)
+"""Those that `saved_models/batching.config` allows. A GPU tunes its kernels for each."""
 MOST_CONSTANTS = 8_000_000
 """Larger models use variables: TensorFlow keeps about ten copies of a constant as it serves."""
 
@@ -23,19 +27,31 @@ MOST_CONSTANTS = 8_000_000
 def write(network: Network, folder: Path, precision: str) -> None:
     """Writes a SavedModel that computes in `precision`, behind float32 signatures."""
     specs = list(network.inputs.values())
+    compute = functools.partial(network.answers, dtype=tf.as_dtype(precision))
+    if any(len(weight.shape) > 2 for weight in network.model.weights):
+        compute = functools.partial(guards.never_empty, compute)
 
     # Every signature calls this one function, so the file holds the weights once.
     @tf.function(input_signature=specs, autograph=False)
-    def classify(*inputs: Tensor) -> dict[str, Tensor]:
+    def answer(*given: Tensor) -> Tensor:
+        inputs = guards.shaped(given, specs)
         if network.columns:
-            inputs = tuple(tf.strings.strip(x) if x.dtype == tf.string else x for x in inputs)
-        probabilities = network.probabilities(*inputs, dtype=tf.as_dtype(precision))
-        ids = tf.argmax(probabilities, axis=1)
-        labels = tf.gather(tf.constant(network.class_names), ids)
-        return {"probabilities": probabilities, "class_ids": ids, "labels": labels}
+            inputs = [tf.strings.strip(x) if x.dtype == tf.string else x for x in inputs]
+        return compute(*inputs)
+
+    def outputs(answers: Tensor) -> dict[str, Tensor]:
+        if not network.gives_labels:
+            return {network.task.output: answers}
+        ids = tf.argmax(answers, axis=1)
+        labels = tf.gather(tf.constant(network.names), ids)
+        return {network.task.output: answers, "class_ids": ids, "labels": labels}
+
+    def serve(*inputs: Tensor) -> dict[str, Tensor]:
+        answers = answer(*inputs)
+        return outputs(guards.if_finite(inputs[0], answers) if network.needs_finite else answers)
 
     def serve_uint8(images: Tensor) -> dict[str, Tensor]:
-        return classify(tf.cast(images, specs[0].dtype))
+        return outputs(answer(tf.cast(images, specs[0].dtype)))
 
     def serve_bytes(image_bytes: Tensor) -> dict[str, Tensor]:
         assert form is not None
@@ -43,7 +59,7 @@ def write(network: Network, folder: Path, precision: str) -> None:
         first = network.spec.channels_first
         return serve_uint8(tf.transpose(images, (0, 3, 1, 2)) if first else images)
 
-    signatures = {DEFAULT: classify}
+    signatures = {DEFAULT: tf.function(serve, specs, autograph=False)}
     if network.takes_images:
         spec = tf.TensorSpec(specs[0].shape, tf.uint8, "images")
         signatures["serve_uint8"] = tf.function(serve_uint8, [spec], autograph=False)
@@ -58,7 +74,8 @@ def write(network: Network, folder: Path, precision: str) -> None:
     root.tables = [layer.lookup_table for layer in layers if hasattr(layer, "lookup_table")]
     tf.saved_model.save(root, str(folder), signatures)
     _restore_names(folder, {spec.name: name for name, spec in network.inputs.items()})
-    _write_warm_up(folder, requests(network, [x[:1] for x in network.examples], blank=True))
+    blanks = ([np.repeat(x[:1], size, axis=0) for x in network.examples] for size in BATCH_SIZES)
+    _write_warm_up(folder, (call for x in blanks for call in requests(network, x, True).items()))
 
 
 def requests(
@@ -87,10 +104,10 @@ def read_warm_up(folder: Path) -> list[tuple[str, Request]]:
     return calls
 
 
-def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
+def _write_warm_up(folder: Path, calls: Iterable[tuple[str, Request]]) -> None:
     (folder / WARM_UP).parent.mkdir()
     with tf.io.TFRecordWriter(str(folder / WARM_UP)) as writer:
-        for signature, inputs in calls.items():
+        for signature, inputs in calls:
             log: Any = protos.PredictionLog()
             log.predict_log.request.model_spec.signature_name = signature
             for name, array in inputs.items():
@@ -103,7 +120,7 @@ def _write_warm_up(folder: Path, calls: Mapping[str, Request]) -> None:
 def _file_form(network: Network) -> Form | None:
     """What a file is brought to, if the model takes grey or RGB images of one size."""
     shape: Any = network.spec.shape if network.takes_images else (None,)
-    return Form(shape, network.crop) if None not in shape and shape[2] in (1, 3) else None
+    return Form(shape, network.spec.crop) if None not in shape and shape[2] in (1, 3) else None
 
 
 def _png(pixels: np.ndarray) -> bytes:
@@ -112,7 +129,7 @@ def _png(pixels: np.ndarray) -> bytes:
     return file.getvalue()
 
 
-def _restore_names(folder: Path, names: Mapping[str, str]) -> None:
+def _restore_names(folder: Path, names: dict[str, str]) -> None:
     """A function's arguments must be identifiers, but a server's clients may use any name."""
     if all(identifier == name for identifier, name in names.items()):
         return
@@ -122,5 +139,5 @@ def _restore_names(folder: Path, names: Mapping[str, str]) -> None:
     signature.ClearField("inputs")
     for name, info in inputs.items():
         signature.inputs[name].ParseFromString(info)
-    (folder / version_folder.FILES["savedmodel"]).write_bytes(saved.SerializeToString())
+    (folder / FORMATS[SAVED_MODEL].file).write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and no longer true.

@@ -11,15 +11,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from keras_highway._text import score
 from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
-from keras_highway.serving import signatures, standalone, version_folder
-from keras_highway.serving.network import Network, Request
+from keras_highway.inference.predictor import Predictor
+from keras_highway.serving import formats, savedmodel_format, signatures, standalone, version_folder
+from keras_highway.serving.network import Network, Request, in_full_float32
+from keras_highway.serving.savedmodel_format import DEFAULT
+from keras_highway.tasks import Classification, Regression
+from keras_highway.tasks.task import Figures, Task
 
 TOLERANCES = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
-"""The largest difference from a probability of Keras's that each precision may show."""
-MOST_ACCURACY_LOST = 0.05
-"""Rounding to int8 can tip single examples over, so it is judged by its accuracy instead."""
+"""The largest difference from an answer of Keras's that each precision may show, in `_units`."""
+MOST_LOST = 0.05
+"""Rounding to int8 can tip single examples over, so it is judged by the task's metric instead."""
 LIBRARIES = "KERAS_HIGHWAY_TF_LIBRARIES"
 """Names the `tensorflow` folder of another release, such as a server's, to verify with."""
 _BATCHES = (slice(0, 1), slice(1, 4))
@@ -34,63 +39,88 @@ class Unverified(UserError):
 
 def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
     """Runs every signature at batch sizes 1 and 3, and returns what the record says of that."""
-    saved_model = version_folder.format_of(folder) == "savedmodel"
+    saved_model = formats.format_of(folder) == formats.SAVED_MODEL
     calls: list[tuple[str, Request]] = []
     expected = []
     for rows in _BATCHES:
         arrays = [array[rows] for array in network.examples]
-        default = {standalone.DEFAULT: network.request(arrays)}
+        default = {DEFAULT: network.request(arrays)}
         batch = signatures.requests(network, arrays) if saved_model else default
         calls += batch.items()
         expected += [network.expected(arrays)] * len(batch)
-    runtime, answers = _run_apart(folder, calls, warm_up=saved_model)
+    runtime, answers = _run_apart(folder, calls)
 
+    units = _units(network, np.concatenate(expected))
     differences: dict[str, float] = {}
     for (signature, _), answer, wanted in zip(calls, answers, expected, strict=False):
-        difference = _difference(signature, answer["probabilities"], wanted, precision)
+        difference = _difference(signature, answer[network.task.output], wanted, units, precision)
         differences[signature] = max(difference, differences.get(signature, 0))
-        if saved_model:
-            _check_labels(signature, answer, network.class_names)
+        if saved_model and network.gives_labels:
+            _check_labels(signature, answer, network.names)
     return {"runtime": runtime, "max_difference": differences}
 
 
-def accuracy(network: Network, folder: Path, examples: Split, batch_size: int) -> dict[str, Any]:
-    """The accuracy of the Keras model and of its int8 export, which must not be far below."""
-    run = version_folder.load_runner(folder)
-    right, same = np.zeros(2, int), 0
-    for inputs, labels in examples.batches(batch_size):
-        batch = network.in_layout(inputs)
-        answers = np.argmax([network.expected([batch]), run(batch)], axis=2)
-        right += (answers == labels).sum(axis=1)
-        same += int((answers[0] == answers[1]).sum())
-    before, after = (right / len(examples)).tolist()
-    if right[0] - right[1] > 2 + MOST_ACCURACY_LOST * len(examples):  # A few may fall by chance.
+def scores(
+    network: Network, folder: Path, predictor: Predictor, examples: Split, batch_size: int
+) -> dict[str, Any]:
+    """The task's metric for the Keras model and its int8 export, which must not be far worse."""
+    run, task = version_folder.load_runner(folder), predictor.spec.task
+    outcomes, same = [], 0
+    for inputs, targets in examples.batches(batch_size):
+        with in_full_float32():
+            both = predictor(inputs), run(network.in_layout(inputs))
+        outcomes.append([task.outcomes(answers, targets) for answers in both])
+        same += int((both[0].argmax(1) == both[1].argmax(1)).sum())
+    before, after = (task.figures(np.concatenate(rows)) for rows in zip(*outcomes, strict=True))
+    metric = next((name for name in task.metrics if before[name] is not None), None)
+    if metric is None:
+        raise UserError("there are too few test examples to judge int8 by; give more")
+    if harm := _harm(task, metric, before, after, examples):
         raise Unverified(
-            f"int8 lowers the accuracy from {before:.1%} to {after:.1%}; give the data that the "
-            "model was trained on, or use --precision float32"
+            f"int8 {harm}; give the data that the model was trained on, or use --precision float32"
         )
-    return {"examples": len(examples), "float32": before, "int8": after, "same_answers": same}
+    found = {"examples": len(examples), "float32": before[metric], "int8": after[metric]}
+    agreement = {"same_answers": same} if isinstance(task, Classification) else {}
+    return {"metric": metric, metric: found | agreement}
 
 
-def _run_apart(
-    folder: Path, calls: list[tuple[str, Request]], warm_up: bool
-) -> tuple[str, list[standalone.Arrays]]:
+def _harm(task: Task, metric: str, before: Figures, after: Figures, examples: Split) -> str | None:
+    def change(old: Figures, new: Figures) -> str:
+        return f"from {score(metric, old[metric])} to {score(metric, new[metric])}"
+
+    if not isinstance(task, Regression):
+        lost = before[metric] - after[metric] - 2 / len(examples)  # A few may fall by chance.
+        return f"lowers the {metric} {change(before, after)}" if lost > MOST_LOST else None
+    for name, deviation in zip(task.names, examples.targets().std(axis=0), strict=True):
+        old, new = before["per_target"][name], after["per_target"][name]
+        if not new[metric] - old[metric] <= MOST_LOST * max(deviation, old[metric]):
+            return f"raises the {metric} of {name} {change(old, new)}"
+    return None
+
+
+def _run_apart(folder: Path, calls: list[tuple[str, Request]]) -> tuple[str, list[Request]]:
     try:
         kind, arguments = version_folder.locate(folder)
-        if kind == "savedmodel":  # The C++ loader skips this file if it holds no weights.
+        if saved_model := kind == formats.SAVED_MODEL:
+            # The C++ loader skips this file if it holds no weights.
             tf.train.list_variables(str(folder / "variables/variables"))
-        job = (kind, arguments, calls + (signatures.read_warm_up(folder) if warm_up else []))
+            warm_up = signatures.read_warm_up(folder)
+            each = len(arguments["signatures"])
+            if len(warm_up) != each * len(signatures.BATCH_SIZES):
+                raise ValueError("warm-up requests are missing")
+            calls = calls + warm_up[:each]  # The others differ only in their batch size.
     except Exception as error:  # Each library has its own errors for a damaged file.
         raise Unverified(f"it cannot be read ({error}); check the disk, and try again") from error
-    if kind == "savedmodel" and (other := os.environ.get(LIBRARIES)):
-        if not (library := standalone.find_library(other)):
+    if saved_model and (other := os.environ.get(LIBRARIES)):
+        if not (library := savedmodel_format.find_library(other)):
             raise UserError(
                 f"{other} has no libtensorflow_cc; set {LIBRARIES} to a folder that has"
             )
         arguments["library"] = str(library.absolute())
+    runs = [(request, signature) if saved_model else (request,) for signature, request in calls]
     done = subprocess.run(
         [sys.executable, "-P", standalone.__file__],
-        input=pickle.dumps(job),
+        input=pickle.dumps((formats.module(kind).__file__, arguments, runs)),
         capture_output=True,
         # A GPU may be full of this process, or of the server.
         env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"},
@@ -104,15 +134,30 @@ def _run_apart(
     return pickle.loads(done.stdout)
 
 
-def _difference(signature: str, found: np.ndarray, wanted: np.ndarray, precision: str) -> float:
+def _units(network: Network, answers: np.ndarray) -> np.ndarray:
+    """What differences are measured in: 1 for probabilities, and else the size of the answers."""
+    task = network.task
+    if task.activation:
+        return np.ones(1)
+    if isinstance(task, Regression):  # Each target has a scale of its own.
+        spread = np.abs(answers - task.mean).max(axis=0)
+        return np.maximum(spread, task.deviation if network.spec.is_trained else spread.max() / 100)
+    return np.abs(answers).max()
+
+
+def _difference(
+    signature: str, found: np.ndarray, wanted: np.ndarray, units: np.ndarray, precision: str
+) -> float:
     remedy = "Keras's own model.export may work" if precision == "float32" else "use float32"
     if found.shape != wanted.shape or found.dtype != np.float32 or not np.isfinite(found).all():
-        raise Unverified(f"in {precision}, {signature} does not give probabilities; {remedy}")
-    difference = float(np.abs(found - wanted).max())
-    if difference > TOLERANCES.get(precision, 1):
+        raise Unverified(f"in {precision}, {signature} does not give finite answers; {remedy}")
+    # A value such as a date is so far from zero that its last bits may be all of its spread.
+    units = np.maximum(units, 4 * np.spacing(np.abs(wanted)) / TOLERANCES["float32"])
+    difference = float((np.abs(found - wanted) / units).max())
+    if difference > TOLERANCES.get(precision, np.inf):
         raise Unverified(
             f"{signature} differs from the Keras model by {difference:.2g}, where {precision} "
-            f"allows {TOLERANCES.get(precision, 1):g}; {remedy}"
+            f"allows {TOLERANCES[precision]:g}; {remedy}"
         )
     return difference
 

@@ -10,17 +10,18 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
+from keras_highway import _machine
 from keras_highway.errors import UserError
-from keras_highway.serving import standalone, tables
+from keras_highway.serving import formats, savedmodel_format, tables
+from keras_highway.serving.formats import FORMATS, SAVED_MODEL
 
-FILES = {"savedmodel": "saved_model.pb", "onnx": "model.onnx", "litert": "model.tflite"}
 RECORD = "export.json"
 
 
 def load_runner(
     version: str | os.PathLike[str], threads: int | None = None
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from a batch, as the Keras model takes it, to its probabilities.
+    """A function from a batch, as the Keras model takes it, to its answers.
 
     Args:
         version: A folder that `export` wrote, or a SavedModel from Keras's `model.export`. A
@@ -30,13 +31,13 @@ def load_runner(
     """
     folder = Path(version)
     kind, arguments = locate(folder, threads)
-    runtime = standalone.RUNTIMES[kind](**arguments)
+    runtime = formats.module(kind).Runtime(**arguments)
     if (folder / RECORD).exists():
-        inputs = json.loads((folder / RECORD).read_text(encoding="utf-8"))["inputs"]
+        record = json.loads((folder / RECORD).read_text(encoding="utf-8"))
+        inputs, output = record["inputs"], record.get("output", "probabilities")
     else:
-        inputs = {
-            name: {"dtype": "float32"} for name in arguments["signatures"][standalone.DEFAULT][0]
-        }
+        names, (output, *_) = arguments["signatures"][savedmodel_format.DEFAULT]
+        inputs = {name: {"dtype": "float32"} for name in names}
     categories = {name: about.get("categories") for name, about in inputs.items()}
     by_column = any(words is not None for words in categories.values())
     if len(inputs) > 1 and not by_column:
@@ -47,23 +48,18 @@ def load_runner(
             request = tables.split(categories, batch)
         else:
             request = {name: np.asarray(batch, about["dtype"]) for name, about in inputs.items()}
-        outputs = runtime.run(request)
-        return outputs["probabilities" if "probabilities" in outputs else "output_0"]
+        return runtime.run(request)[output]
 
     return run
 
 
-def format_of(folder: Path) -> str | None:
-    return next((kind for kind, name in FILES.items() if (folder / name).exists()), None)
-
-
 def locate(folder: Path, threads: int | None = None) -> tuple[str, dict[str, Any]]:
     """The format of a version folder, and the arguments that its runtime takes."""
-    kind = format_of(folder)
+    kind = formats.format_of(folder)
     if kind is None:
         raise UserError(f"{folder} holds no export; give a version folder, such as BASE/1")
-    if kind != "savedmodel":
-        return kind, {"path": str(folder / FILES[kind]), "threads": threads}
+    if kind != SAVED_MODEL:
+        return kind, {"path": folder / FORMATS[kind].file, "threads": threads or _machine.cores()}
     config = tf.compat.v1.ConfigProto(
         intra_op_parallelism_threads=threads or 0, inter_op_parallelism_threads=threads or 0
     )
@@ -77,9 +73,9 @@ def locate(folder: Path, threads: int | None = None) -> tuple[str, dict[str, Any
         "path": str(folder),
         "signatures": signatures,
         "config": config.SerializeToString(),
-        "library": str(standalone.find_library()),
+        "library": str(savedmodel_format.find_library()),
     }
 
 
 def read_saved_model(folder: Path) -> Any:
-    return saved_model_pb2.SavedModel.FromString((folder / FILES["savedmodel"]).read_bytes())
+    return saved_model_pb2.SavedModel.FromString((folder / FORMATS[SAVED_MODEL].file).read_bytes())

@@ -5,7 +5,7 @@ from described import labelled
 
 from keras_highway import serving, zoo
 from keras_highway.layers.table import Column
-from keras_highway.serving import standalone, version_folder
+from keras_highway.serving import formats, version_folder
 from keras_highway.zoo import assembly
 
 CLASSES = ("café, noir", "=1+1", '<b> "x"')
@@ -92,6 +92,6 @@ def load():
 
     def load(version):
         kind, arguments = version_folder.locate(version)
-        return standalone.RUNTIMES[kind](**arguments)
+        return formats.module(kind).Runtime(**arguments)
 
     return load

@@ -1,10 +1,15 @@
+import json
+import os
 import sys
 
 import keras
 import numpy as np
 import pytest
+from described import labelled
 
+import keras_highway
 from keras_highway import UserError, cli, serving, zoo
+from keras_highway.serving import formats, version_folder
 
 
 @pytest.fixture
@@ -50,13 +55,12 @@ def test_a_mistake_gets_one_line_and_writes_nothing(command, line, message, tmp_
 
 
 def test_a_missing_extra_is_named(command, monkeypatch):
-    monkeypatch.delitem(sys.modules, "keras_highway.serving.onnx_format", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     status, _, error = command("tiny.keras --out base --format onnx")
     assert status == 2 and "needs onnx" in error and "[onnx]" in error
 
 
-def test_what_is_not_a_sound_classifier_is_refused(tmp_path):
+def test_what_is_not_a_sound_model_is_refused(tmp_path):
     with pytest.raises(UserError, match="one output of shape"):
         serving.export(zoo.hwcc19(include_top=False, width=0.125), tmp_path)
     with pytest.raises(UserError, match="has no graph"):
@@ -67,3 +71,38 @@ def test_what_is_not_a_sound_classifier_is_refused(tmp_path):
         serving.export(model, tmp_path)
     with pytest.raises(UserError, match="did you mean 'litert'"):
         serving.export(model, tmp_path, "lite_rt")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+@pytest.mark.parametrize("format", formats.FORMATS)
+def test_odd_paths_and_class_names(format, tiny, load, tmp_path):
+    not_utf8 = os.fsdecode(b"caf\xe9")
+    base = tmp_path / "models [v2]" / f"a\\b {not_utf8}"
+    version = serving.export(labelled(tiny, [not_utf8, "b", "c"]), base, format)
+    assert version == base / "1" and [p.name for p in base.glob("[!.]*")] == ["1"]
+    x = np.eye(6, dtype="float32")
+    np.testing.assert_allclose(version_folder.load_runner(version)(x), tiny(x), atol=1e-6)
+    assert json.loads((version / "export.json").read_bytes())["class_names"][0] == r"caf\xe9"
+    if format == "savedmodel":
+        with pytest.raises(UserError, match="not UTF-8"):
+            serving.configure(base.parent)
+
+
+@pytest.mark.parametrize("format", formats.FORMATS)
+@pytest.mark.parametrize("room", [100, 20_000])
+def test_a_full_disk_gets_one_line(format, room, tmp_path):
+    resource = pytest.importorskip("resource")
+    model = keras.Sequential([keras.Input((100,)), keras.layers.Dense(100, "softmax")])
+    formats.check_installed(format)
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    keras_highway._text.logger.disabled = True  # Pytest keeps what is printed in a file.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        with pytest.raises(
+            UserError, match=r"^the export cannot be written \(.*\); check the disk$"
+        ):
+            serving.export(model, tmp_path, format)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+        keras_highway._text.logger.disabled = False
+    assert not [path for path in tmp_path.iterdir() if path.is_dir()]

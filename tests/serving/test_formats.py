@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from keras_highway import UserError, serving, zoo
 from keras_highway.data import sources
-from keras_highway.serving import version_folder
+from keras_highway.serving import formats, version_folder
 from keras_highway.zoo import loading, pretrained
 from keras_highway.zoo.spec import ModelSpec
 
@@ -20,7 +20,7 @@ onnxruntime = pytest.importorskip("onnxruntime")
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 flatbuffers = pytest.importorskip("ai_edge_litert.tools.flatbuffer_utils")
 
-FORMATS = ("savedmodel", "onnx", "litert")
+FORMATS = tuple(formats.FORMATS)
 FAMILIES = {
     "hwgc19": {"width": 0.125, "m": 2.0},
     "highway19": {"width": 0.125},
@@ -110,7 +110,7 @@ def test_int8_is_small_and_reports_its_accuracy(classifier, format, tmp_path, ca
     assert accuracy["same_answers"] == np.sum(found == wanted) > 0.9 * len(x)
     assert f"{accuracy['int8']:.2%} in int8" in capsys.readouterr().err
     if model.name == "hwcc19":
-        assert (version / version_folder.FILES[format]).stat().st_size < 2 * model.count_params()
+        assert (version / formats.FORMATS[format].file).stat().st_size < 2 * model.count_params()
 
 
 @pytest.mark.skipif("fashion_mnist" not in pretrained.available("hwcc19"), reason="no weights")
@@ -167,6 +167,6 @@ def test_int8_that_ruins_a_model_is_refused(tmp_path):
         [keras.Input((2,)), keras.layers.Dense(2, "relu"), keras.layers.Dense(2, "softmax")]
     )
     model.set_weights([np.array([[-1, 1], [0, 0]]), np.zeros(2), np.eye(2), np.zeros(2)])
-    with pytest.raises(UserError, match=r"int8 lowers the accuracy from 100\.0%"):
+    with pytest.raises(UserError, match=r"int8 lowers the accuracy from 100\.00%"):
         serving.export(model, tmp_path, "onnx", "int8", (x, (x[:, 0] > 0).astype(int)))
     assert not (tmp_path / "1").exists()

@@ -1,5 +1,7 @@
 """Folding leaves every model's result as it was, and removes what it should."""
 
+import collections
+
 import keras
 import numpy as np
 import pytest
@@ -7,11 +9,16 @@ import tensorflow as tf
 from keras import layers as stock
 
 from keras_highway import layers, serving, zoo
+from keras_highway.layers.any_size import AnySizeModel
+from keras_highway.layers.preprocessing import Standardization
+from keras_highway.layers.residual_block import ResidualHWGCBlock
 from keras_highway.serving import version_folder
 from keras_highway.serving.fold import inference_graph
 from keras_highway.serving.graph import Affine, Linear
-from keras_highway.zoo import architectures, registry
+from keras_highway.serving.network import Network
+from keras_highway.zoo import architectures, loading, registry
 
+ONLY_DEEPER = ("hwgc_resnet34", "hwgc_resnet50", "resnet101", "resnet152", "densenet161")
 VARIANTS = [
     ("hwcc19", {"n": 0.5, "m": 2.0, "batch_norm": False}),
     ("hwcc19", {"n": 1.0, "input_shape": (29, 38, 1)}),
@@ -37,7 +44,7 @@ def kernels(graph):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments"), [(name, {}) for name in zoo.list_models()] + VARIANTS
+    ("name", "arguments"), [(x, {}) for x in zoo.list_models() if x not in ONLY_DEEPER] + VARIANTS
 )
 def test_every_zoo_model_keeps_its_result(name, arguments, lifelike, pixels):
     entry = registry.entry(name)
@@ -45,13 +52,13 @@ def test_every_zoo_model_keeps_its_result(name, arguments, lifelike, pixels):
         small = {"units": 32, "input_shape": (6, 6, 3)}
         small |= {} if name == "mlp" else {"bottleneck": 8}
     else:
-        side = 64 if entry.task is architectures.IMAGENET else 32
+        side = min(entry.shape[0], 64)
         small = {"width": 0.125, "input_shape": (side, side, 3)}
     model = zoo.create_model(name, classes=4, **small | arguments)
     x = pixels(6, model.input_shape[1:])
     graph = assert_same(lifelike(model, x), x)
     if name not in ("resnet164", "densenet40"):  # These normalise before they convolve.
-        assert not any(isinstance(node, Affine) for node in graph.nodes)
+        assert not any(isinstance(node, Affine) and node.shift.any() for node in graph.nodes)
 
 
 def test_channels_first(lifelike, pixels):
@@ -124,3 +131,56 @@ def test_shut_and_open_gates_stay_finite():
     model = keras.Model(x, block([x, stock.Dense(2)(x)]))
     block.gate.set_weights([200 * np.eye(2), np.zeros(2)])
     assert_same(model, np.array([[1, -1], [-1, 1], [0.01, -0.2]], "float32"))
+
+
+def operations(graph, shape):
+    """How many of each kind a runtime would compute."""
+    traced = tf.function(lambda x: graph.compute([x])).get_concrete_function(tf.TensorSpec(shape))
+    kinds = (op.type for op in traced.graph.get_operations())
+    return collections.Counter(kind for kind in kinds if kind not in ("Const", "Identity"))
+
+
+def residual_network(merge):
+    """The stem and one block of a ResNet that pads as PyTorch's does."""
+    images = keras.Input((9, 10, 3))
+    x = stock.Conv2D(6, 3, 2, use_bias=False)(stock.ZeroPadding2D(((1, 1), (2, 0)))(images / 255))
+    x = stock.ReLU()(stock.BatchNormalization()(x))
+    fx = stock.BatchNormalization()(stock.Conv2D(6, 3, padding="same")(x))
+    x = stock.ReLU()(merge([x, fx]))
+    return keras.Model(images, stock.GlobalAveragePooling2D()(x))
+
+
+def test_an_untrained_residual_gate_costs_what_a_sum_does(lifelike, pixels):
+    x, block = pixels(6, (9, 10, 3)), ResidualHWGCBlock(gate_bias=1.0)
+    plain = assert_same(lifelike(residual_network(stock.Add()), x), x)
+    gated = lifelike(residual_network(block), x)
+    block.gate.bias.assign(np.ones(6))
+    found = operations(assert_same(gated, x), x.shape)
+    assert found == operations(plain, x.shape)
+    assert found["Conv2D"] == found["BiasAdd"] == 2 and not found["Pad"] + found["Mul"]
+
+
+@pytest.mark.parametrize("constant", [True, False])
+@pytest.mark.parametrize(
+    "block",
+    [
+        lambda: ResidualHWGCBlock(n=0.3, m=2.0, gate_bias=-1.0),
+        lambda: layers.HWCCBlock(4),
+        layers.HighwayBlock,
+    ],
+)
+def test_gates_are_computed_only_if_they_depend_on_the_input(block, constant, lifelike, pixels):
+    x, block = pixels(6, (9, 10, 3)), block()
+    model = lifelike(residual_network(block), x)
+    block.gate.kernel.assign(np.random.default_rng(0).normal(size=(1, 1, 6, 6)) * (not constant))
+    found = operations(assert_same(model, x), x.shape)
+    assert bool(found["Sigmoid"] + found["Exp"]) != constant
+
+
+def test_a_nested_model_that_is_called_on_another_size(lifelike, pixels):
+    inner = keras.Input((9, 9, 3))
+    x = stock.Conv2D(4, 3, padding="same")(Standardization(name="standardization")(inner))
+    base = AnySizeModel(inner, stock.GlobalAveragePooling2D()(stock.MaxPooling2D()(x)))
+    x = pixels(6, (12, 14, 3))
+    assert_same(lifelike(keras.Sequential([keras.Input(x.shape[1:]), base]), x), x)
+    assert Network(loading.describe(base)).inputs["images"].shape.as_list() == [None, 9, 9, 3]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from keras_highway import UserError, serving
-from keras_highway.serving import publish, signatures, verify, version_folder
+from keras_highway.serving import formats, publish, signatures, verify, version_folder
 
 STALLED_EXPORT = """
 import sys
@@ -115,7 +115,7 @@ def test_a_corrupted_export_is_not_published(damage, tiny, tmp_path, monkeypatch
         monkeypatch.setattr(signatures, "MOST_CONSTANTS", 0)
     monkeypatch.setattr(verify, "compare", damage_first)
     with pytest.raises(UserError, match="nothing was published"):
-        serving.export(tiny, tmp_path, damage if damage in version_folder.FILES else "savedmodel")
+        serving.export(tiny, tmp_path, damage if damage in formats.FORMATS else "savedmodel")
     assert contents(tmp_path) == served
     assert publish.versions(tmp_path) == [tmp_path / "1"] and staged(tmp_path) == []
 

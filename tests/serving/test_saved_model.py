@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -64,9 +65,16 @@ def test_it_follows_the_servers_rules(hwcc_version):
     assert not [node.op for node in nodes if node.op.startswith("_") or "Xla" in node.op]
     assert not [node.op for node in nodes if "BatchNorm" in node.op or "Variable" in node.op]
     assert not [node.name for node in nodes if node.device and node.op in ("Conv2D", "MatMul")]
-    warm_up = dict(signatures.read_warm_up(hwcc_version))
-    assert warm_up.keys() == {"serving_default", "serve_uint8", "serve_bytes"}
-    assert warm_up["serve_uint8"]["images"].shape == (1, 32, 32, 3)
+
+
+def test_every_signature_is_warmed_at_every_allowed_batch_size(hwcc_version, load):
+    config = (Path(__file__).parents[2] / "saved_models/batching.config").read_text("utf-8")
+    sizes = json.loads(config.partition("allowed_batch_sizes:")[2])
+    calls = signatures.read_warm_up(hwcc_version)
+    session = load(hwcc_version)
+    warmed = [(name, len(session.run(request, name)["labels"])) for name, request in calls]
+    names = ("serving_default", "serve_uint8", "serve_bytes")
+    assert sorted(warmed) == sorted((name, size) for name in names for size in sizes)
 
 
 def test_python_can_load_it_too(hwcc, hwcc_version, pixels):
@@ -178,16 +186,6 @@ def test_a_model_with_several_inputs_and_a_vocabulary(load, tmp_path):
     answer = load(serving.export(model, tmp_path)).run(request)["probabilities"]
     expected = model({name: tf.constant(value) for name, value in request.items()})
     np.testing.assert_allclose(answer, expected, atol=1e-4)
-
-
-@pytest.mark.parametrize(("units", "activation"), [(3, None), (1, None), (1, "sigmoid")])
-def test_logits_and_single_outputs_become_probabilities(units, activation, tmp_path):
-    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(units, activation)])
-    x = np.random.default_rng(0).normal(size=(5, 4)).astype("float32")
-    logits = x @ model.get_weights()[0]
-    odds = np.exp(logits if units > 1 else np.hstack([0 * logits, logits]))
-    answer = version_folder.load_runner(serving.export(model, tmp_path))(x)
-    np.testing.assert_allclose(answer, odds / odds.sum(1, keepdims=True), atol=1e-5)
 
 
 def test_a_mixed_precision_model_with_open_sides_is_exported_in_float32(lifelike, pixels, tmp_path):

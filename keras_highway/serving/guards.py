@@ -1,0 +1,47 @@
+"""Checks that a SavedModel makes of each request, because a server makes none."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_highway.layers._common import Tensor
+
+
+def shaped(inputs: Sequence[Tensor], specs: Sequence[tf.TensorSpec]) -> list[Tensor]:
+    """`inputs`, unless they differ from `specs` or in their length, which would be broadcast."""
+    pairs = zip(inputs, specs, strict=True)
+    first, *others = (tf.ensure_shape(x, spec.shape, f"shape_of_{spec.name}") for x, spec in pairs)
+    if others:
+        counts = tf.stack([tf.shape(x)[0] for x in (first, *others)])
+        message = "every input must hold as many examples as the others, not"
+        first = require(tf.reduce_all(counts == counts[0]), [message, counts], first)
+    return [first, *others]
+
+
+def never_empty(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+    """`function(*inputs)`. A convolution fails on no examples, so it is then given a blank one.
+
+    Unlike a branch, padding and slicing by nothing cost a runtime no copy and no bookkeeping.
+    """
+    count = tf.shape(inputs[0])[0]
+    missing = tf.maximum(1 - count, 0)
+
+    def filled(x: Tensor) -> Tensor:
+        after_the_batch = np.outer(np.arange(len(x.shape)) == 0, (0, 1)).astype("int32")
+        return tf.ensure_shape(tf.pad(x, missing * after_the_batch), x.shape)
+
+    return function(*map(filled, inputs))[:count]
+
+
+def if_finite(x: Tensor, answers: Tensor) -> Tensor:
+    """`answers`, unless `x` holds NaN or infinity, which a ReLU or a pool would hide."""
+    with tf.control_dependencies([tf.debugging.check_numerics(x, "the input is not finite")]):
+        return tf.identity(answers)
+
+
+def require(condition: Tensor, message: list[Any], value: Tensor) -> Tensor:
+    """`value`, once `condition` is seen to hold. Otherwise the request fails with `message`."""
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=condition, data=message)]):
+        return tf.identity(value)
