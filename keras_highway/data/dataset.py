@@ -14,6 +14,9 @@ from keras_highway.layers.table import Column
 from keras_highway.tasks import Task
 
 Batch = tuple[np.ndarray, np.ndarray]
+Share = Callable[[int], slice]
+"""From the number of a batch to the part of it that is wanted."""
+EVERYTHING, NOTHING = slice(None), slice(0)
 
 
 class Split(abc.ABC):
@@ -32,6 +35,13 @@ class Split(abc.ABC):
 
         Only the last batch may be short.
         """
+
+    def shares(self, size: int, seed: int | None, share: Share) -> Iterator[Batch]:
+        """`batches`, each with all its labels but only a share of its inputs.
+
+        A split that has to read or decode its inputs spares itself the others.
+        """
+        return ((x[share(number)], y) for number, (x, y) in enumerate(self.batches(size, seed)))
 
     def targets(self) -> np.ndarray:
         """Every example's, in any order."""
@@ -82,10 +92,13 @@ class Indexed(Split):
         return self.rows if seed is None else np.random.default_rng(seed).permutation(self.rows)
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
+        return self.shares(size, seed, lambda _: EVERYTHING)
+
+    def shares(self, size: int, seed: int | None, share: Share) -> Iterator[Batch]:
         order = self.order(seed)
-        for start in range(0, len(order), size):
+        for number, start in enumerate(range(0, len(order), size)):
             chosen = order[start : start + size]
-            yield self.inputs[chosen], self.labels[chosen]
+            yield self.inputs[chosen[share(number)]], self.labels[chosen]
 
 
 @dataclasses.dataclass(frozen=True)

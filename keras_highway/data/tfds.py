@@ -17,6 +17,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_highway._text import note
@@ -84,12 +85,24 @@ def _library() -> Any:
     # Otherwise TensorFlow asks a cloud metadata address for credentials, and waits for it.
     os.environ.setdefault("NO_GCE_CHECK", "true")
     try:
-        import tensorflow  # noqa: F401
-        import tensorflow_datasets
+        import tensorflow as tf
     except ImportError as error:
         raise UserError(
             f"the data is not a file or folder here, and a TFDS name needs {error.name}; check "
             "the path, or install tensorflow and tensorflow-datasets"
+        ) from error
+    if keras.backend.backend() != "tensorflow":  # Reading would take the backend's GPU memory.
+        with contextlib.suppress(RuntimeError):  # The user has started TensorFlow already.
+            tf.config.set_visible_devices([], "GPU")
+    try:
+        import tensorflow_datasets.core
+    except Exception as error:  # Protobuf has an error of its own.
+        # The newest tensorflow-metadata needs protobuf 6 without saying so, which TF 2.19 refuses.
+        stale = "protobuf" in str(error).lower()
+        remedy = 'pip install "tensorflow-metadata<1.18"' if stale else "install it again"
+        raise UserError(
+            f"the data is not a file or folder here, and tensorflow-datasets cannot be imported "
+            f"({_brief(error, 100)}); check the path, or {remedy}"
         ) from error
     return tensorflow_datasets
 

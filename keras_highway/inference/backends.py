@@ -6,7 +6,6 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_highway.inference import hardware
 from keras_highway.layers._common import Tensor
 
 Compiled = Callable[[np.ndarray], np.ndarray]
@@ -23,7 +22,7 @@ def compiled(model: keras.Model, finish: Callable[[Tensor], Tensor]) -> Compiled
 
     backend = keras.backend.backend()
     if backend == "tensorflow":
-        return traced(forward, xla=hardware.gpu() is not None and supports_xla(model))
+        return traced(forward)
     if backend == "jax":
         return _on_jax(model, forward)
     if backend == "torch":
@@ -33,7 +32,7 @@ def compiled(model: keras.Model, finish: Callable[[Tensor], Tensor]) -> Compiled
     return lambda x: ops.convert_to_numpy(forward(x))
 
 
-def traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[..., np.ndarray]:
+def traced(function: Callable[..., Tensor]) -> Callable[..., np.ndarray]:
     """`function` as a TensorFlow graph, traced for the shapes of its first call.
 
     A `tf.function` would warn of retracing when later stages and runs make their own.
@@ -46,16 +45,11 @@ def traced(function: Callable[..., Tensor], xla: bool = False) -> Callable[..., 
         nonlocal graph
         tensors = [tf.constant(a) if isinstance(a, np.ndarray) else a for a in arguments]
         if graph is None:
-            compiling = tf.function(function, jit_compile=xla, autograph=False)
+            compiling = tf.function(function, jit_compile=False, autograph=False)
             graph = compiling.get_concrete_function(*tensors)
         return graph(*tensors).numpy()
 
     return call
-
-
-def supports_xla(layer: keras.layers.Layer) -> bool:
-    """Some of Keras's layers do not, such as `RandomRotation`."""
-    return layer.supports_jit and all(map(supports_xla, getattr(layer, "layers", ())))
 
 
 def _on_jax(model: keras.Model, forward: Callable[[Tensor], Tensor]) -> Compiled:

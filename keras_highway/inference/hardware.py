@@ -4,9 +4,13 @@ import functools
 import os
 import platform
 import re
+import subprocess
 from pathlib import Path
 
 import keras
+
+from keras_highway import _machine
+from keras_highway._text import warn
 
 
 @functools.cache
@@ -37,7 +41,8 @@ def gpu() -> tuple[str, int] | None:
 def _cpu(field: str) -> str:
     """A field of Linux's description of the CPU, or "" on other systems."""
     path = Path("/proc/cpuinfo")
-    found = re.search(rf"^{field}\s*: (.*)$", path.read_text() if path.exists() else "", re.M)
+    text = path.read_text("utf-8") if path.exists() else ""
+    found = re.search(rf"^{field}\s*: (.*)$", text, re.M)
     return found[1] if found else ""
 
 
@@ -54,9 +59,42 @@ def policy(precision: str) -> str:
 
 
 def describe() -> str:
-    device = gpu()
-    return (
-        device[0]
-        if device
-        else f"{_cpu('model name') or platform.machine()}, {os.cpu_count()} cores"
-    )
+    if device := gpu():
+        return f"{device[0]} (GPU)"
+    return f"{_cpu('model name') or platform.machine()} (CPU), {_machine.cores()} cores"
+
+
+@functools.cache
+def warn_of_idle_gpu() -> None:
+    """Says, once, that the machine has an NVIDIA GPU which the backend cannot use."""
+    if gpu() or _hidden_by_user() or not (name := _nvidia_gpu()):
+        return
+    backend = keras.backend.backend()
+    remedy = f"install a CUDA build of {backend}"
+    if backend == "tensorflow" and platform.system() == "Windows":
+        remedy = "it uses a GPU on Windows only inside WSL 2"
+    elif backend == "tensorflow":
+        import tensorflow as tf
+
+        remedy = f'pip install "tensorflow[and-cuda]=={tf.__version__}", and check the driver'
+    warn(f"training on the CPU, since {backend} cannot use the {name}; {remedy}")
+
+
+def _hidden_by_user() -> bool:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return True
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        return bool(tf.config.list_physical_devices("GPU"))
+    return keras.backend.backend() == "jax" and os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+def _nvidia_gpu() -> str:
+    """The first GPU's name, from the driver's own tool, which needs none of CUDA's libraries."""
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        names = subprocess.run(command, capture_output=True, check=True, timeout=10).stdout
+    except (OSError, subprocess.SubprocessError):
+        return ""
+    return names.decode(errors="replace").partition("\n")[0].strip()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import keras
 import numpy as np
 
-from keras_highway.data.dataset import Batch, Split
+from keras_highway.data.dataset import EVERYTHING, NOTHING, Batch, Split
 from keras_highway.errors import UserError
 from keras_highway.inference import backends, hardware
 from keras_highway.tasks.task import Figures
@@ -60,8 +60,12 @@ class Predictor:
     ) -> Figures:
         """The task's figures on `split`. Several `workers` share the batches, and `total` them."""
         task, rows = self.spec.task, []
-        for index, (x, y) in enumerate(split.batches(self.batch_size)):
-            if index % workers == worker:
+        for x, y in split.shares(
+            self.batch_size,
+            None,
+            lambda number: EVERYTHING if number % workers == worker else NOTHING,
+        ):
+            if len(x):
                 rows.append(task.outcomes(self(x), y))
             else:
                 rows.append(0 * task.outcomes(np.zeros((len(y), len(task.names))), y))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from keras_highway.data.dataset import Indexed, Split
+from keras_highway.data.dataset import NOTHING, Indexed, Split
 from keras_highway.training.augmentation import random_numbers
 from keras_highway.training.steppers.base import Chunk, Stepper
 
@@ -33,7 +33,8 @@ def _chunks(split: Split, stepper: Stepper, seed: int, first_step: int) -> Itera
     if isinstance(split, Indexed):
         order = split.order(seed)[: steps * size].reshape(steps, size)[:, mine]
     else:
-        stream = itertools.islice(split.batches(size, seed), first_step, steps)
+        shares = split.shares(size, seed, lambda i: mine if first_step <= i < steps else NOTHING)
+        stream = ((x, y[mine]) for x, y in itertools.islice(shares, first_step, steps))
 
     for start in range(first_step, steps, stepper.steps_a_call):
         count = min(stepper.steps_a_call, steps - start)
@@ -45,6 +46,6 @@ def _chunks(split: Split, stepper: Stepper, seed: int, first_step: int) -> Itera
                 x = x.reshape(*rows.shape, *x.shape[1:])
         else:
             batches = list(itertools.islice(stream, count))
-            x, y = (np.stack(arrays)[:, mine] for arrays in zip(*batches, strict=True))
+            x, y = (np.stack(arrays) for arrays in zip(*batches, strict=True))
         randoms = random_numbers(seed, start, count, size)
         yield Chunk(x, y.astype("float32" if y.dtype.kind == "f" else "int32"), randoms[:, mine])

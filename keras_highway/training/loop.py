@@ -117,10 +117,12 @@ def _stepper(
     cluster = session.cluster
     with cluster.scope():
         optimizer = make_optimizer(schedule, objective.trainable, session.policy, each_step)
+    example_bytes = next(iter(split.batches(1)))[0].nbytes
     resident = None
-    in_memory = isinstance(split, Indexed) and isinstance(split.inputs, np.ndarray)
-    if hardware.gpu() and not cluster.strategy and in_memory:
-        resident = split.inputs if split.inputs.nbytes <= RESIDENT_BYTES else None  # type: ignore[attr-defined]
+    if hardware.gpu() and not cluster.strategy and isinstance(split, Indexed):
+        resident = (
+            _whole(split.inputs) if len(split.inputs) * example_bytes < RESIDENT_BYTES else None
+        )
 
     # Several steps a call hide Python's overhead. That matters only where a step is short, and
     # long calls would hold up progress and checkpoints.
@@ -130,10 +132,23 @@ def _stepper(
         work = batch_size * sum(math.prod(variable.shape) for variable in objective.trainable)
         most = 1 if convolves else min(128, 10**10 // work)
     if resident is None:
-        most = min(most, CHUNK_BYTES // next(iter(split.batches(batch_size)))[0].nbytes)
+        most = min(most, CHUNK_BYTES // (batch_size * example_bytes))
     steps = len(split) // batch_size
     steps_a_call = 1 if each_step else math.ceil(steps / math.ceil(steps / max(most, 1)))
-    return steppers.for_backend()(objective, optimizer, cluster, batch_size, steps_a_call, resident)
+    return steppers.for_backend()(
+        objective,
+        optimizer,
+        cluster,
+        batch_size,
+        steps_a_call,
+        resident,
+        session.recipe.jit_compile,
+    )
+
+
+def _whole(inputs: Any) -> np.ndarray:
+    """In one array, wherever they are stored."""
+    return inputs if isinstance(inputs, np.ndarray) else inputs[np.arange(len(inputs))]
 
 
 def _seeded(stepper: Stepper, values: list[np.ndarray], seed: int, stage: str) -> list[np.ndarray]:

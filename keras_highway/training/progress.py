@@ -21,7 +21,7 @@ class Progress:
         self._terminal = sys.stderr.isatty()
         self._first: tuple[float, int] | None = None
         self._printed = time.monotonic()
-        self._left = ""
+        self._left, self._width = "", 1
 
     def step(self, epoch: int, step: int, loss: float) -> None:
         now, done = time.monotonic(), epoch * self.steps + step
@@ -45,7 +45,10 @@ class Progress:
 
     def _print(self, line: str, end: str = "\n") -> None:
         if self.shown:
-            print("\r\x1b[K" * self._terminal + line, end=end, file=sys.stderr, flush=True)
+            # Spaces cover the running line, since not every console knows escape codes.
+            redrawn = f"\r{line:{self._width}}" if self._terminal else line
+            print(redrawn, end=end, file=sys.stderr, flush=True)
+            self._width = 1 if end else len(line)
         self._printed = time.monotonic()
 
 

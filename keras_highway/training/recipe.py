@@ -35,6 +35,12 @@ def _class_weight(key: str, value: Any) -> str | dict[str, float]:
     raise UserError(f"{key} must be balanced, or a table such as {{yes = 5}}, not {value!r}")
 
 
+def _jit_compile(key: str, value: Any) -> bool | str:
+    if isinstance(value, bool) or value == "auto":
+        return value
+    raise UserError(f"{key} must be auto, true or false, not {value!r}")
+
+
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     """The keys of a recipe file. docs/training.md says what each does."""
@@ -48,6 +54,7 @@ class Recipe:
     unlabelled: str = ""
     seed: Annotated[int, Limit(lambda v: 0 <= v < 2**31, "from 0 to 2147483647")] = 0
     precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+    jit_compile: Annotated[Any, Parser(_jit_compile)] = "auto"
 
     epochs: Whole = 3
     batch_size: Count = 128
@@ -157,13 +164,14 @@ class Recipe:
         """Each key whose value differs, as "key is MINE, not OTHER'S".
 
         Data is known by its fingerprint, not its path; and a file that is gone may have moved.
+        A run that XLA could not compile may go on without it.
         """
         mine, theirs = flatten(dataclasses.asdict(self)), flatten(dataclasses.asdict(other))
         return [
             f"{key} is {mine.get(key, 'unset')!r}, not {theirs.get(key, 'unset')!r}"
             for key in {**mine, **theirs}
             if mine.get(key) != theirs.get(key)
-            and key not in ("data", "test_data")
+            and key not in ("data", "test_data", "jit_compile")
             and not _moved(mine.get(key), theirs.get(key))
         ]
 

@@ -42,6 +42,7 @@ class Session:
         self.recipe, self.state = recipe, state
         self.cluster, self.folder = cluster, folder
         self.policy = hardware.policy(recipe.precision)
+        hardware.warn_of_idle_gpu()
         self._saved = time.monotonic()
         self._started = self._saved - state.seconds
         self._save_seconds = 0.0

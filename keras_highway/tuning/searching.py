@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from keras_highway._machine import sharing_gpus
 from keras_highway._text import note
 from keras_highway.errors import UserError
 from keras_highway.tuning import study as studies
@@ -28,6 +29,7 @@ class Search:
     """What the scores are."""
 
 
+@sharing_gpus()
 def search(
     model: str | None,
     data: Any,

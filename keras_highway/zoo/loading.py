@@ -1,5 +1,6 @@
 """From whatever a user names as a model to that model, and to its `ModelSpec`."""
 
+import contextlib
 import json
 import os
 import zipfile
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import keras
+from packaging.version import Version
 
 from keras_highway import tasks
 from keras_highway.errors import UserError, first_line
@@ -27,7 +29,22 @@ def load(source: ModelSource) -> keras.Model:
     try:
         return keras.saving.load_model(path, compile=False)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
-        raise UserError(f"Keras cannot load {path}: {first_line(error)}") from error
+        raise UserError(f"Keras cannot load {path}: {_cause(path, error)}") from error
+
+
+def _cause(path: Path, error: Exception) -> str:
+    """Keras reads the files of its earlier releases, but seldom those of later ones."""
+    with (
+        contextlib.suppress(ValueError, KeyError, zipfile.BadZipFile),
+        zipfile.ZipFile(path) as file,
+    ):
+        saved = json.loads(file.read("metadata.json"))["keras_version"]
+        if Version(saved) > Version(keras.version()):
+            return (
+                f"it was saved by Keras {saved}, and this is {keras.version()}; "
+                f'pip install "keras>={saved}"'
+            )
+    return first_line(error)
 
 
 def describe(source: ModelSource | ModelSpec, task: str | None = None) -> ModelSpec:

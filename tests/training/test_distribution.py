@@ -48,6 +48,20 @@ if worker is None:
     settings = dict(epochs=1, validation=0, optimizer="sgd", weight_decay=0, label_smoothing=0)
     keras_highway.train(model, data, **settings)
     assert len(np.unique(model.get_weights()[0][:, 0].round(7))) == 3
+
+# One example's gradient overflows float16 at Keras's first scales, on either replica in turn.
+# This is compiled as on a GPU, with a layer whose statistics are each replica's own.
+if worker is None:
+    for x in ([[1], [50]], [[50], [1]]):
+        dense = keras.layers.Dense(2, kernel_initializer="zeros")
+        head = keras.layers.Dense(2, kernel_initializer="identity")
+        aside = keras.layers.BatchNormalization(gamma_initializer="zeros")
+        inputs = keras.Input((1,))
+        model = keras.Model(inputs, head(dense(inputs + aside(inputs))))
+        settings |= dict(epochs=8, precision="mixed_float16", jit_compile=True, learning_rate=1e-4)
+        run = keras_highway.train(model, (np.float32(x), np.array([0, 1])), **settings)
+        losses = [row["loss"] for row in run.history]
+        assert losses[0] == losses[1] == losses[2] > losses[-1], losses
 """
 
 # Workers listen on every interface, so they get a network that has only loopback.
@@ -73,7 +87,7 @@ finally:
 @pytest.fixture
 def folder(images, tmp_path):
     np.savez(tmp_path / "data.npz", x=images[0], y=images[1])
-    (tmp_path / "jobs.py").write_text(JOBS)
+    (tmp_path / "jobs.py").write_text(JOBS, "utf-8")
     return tmp_path
 
 
@@ -87,7 +101,7 @@ def check(folder, alone):
     for shared, single in zip(weights, alone, strict=True):
         np.testing.assert_allclose(shared, single, atol=1e-4)
     whole, zlin = (
-        json.loads((folder / x / "metrics.json").read_text()) for x in ("whole0", "zlin0")
+        json.loads((folder / x / "metrics.json").read_bytes()) for x in ("whole0", "zlin0")
     )
     assert whole["replicas"] == zlin["replicas"] == 2
     assert min(whole["validation_accuracy"], zlin["validation_accuracy"]) > 0.8

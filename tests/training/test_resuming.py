@@ -1,6 +1,5 @@
 """A killed run ends with the weights of one that was never killed."""
 
-import signal
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ ZLIN = {"units": 16, "bottleneck": 4, "epochs": 2, "batch_size": 72, "dropout": 
 ZLIN |= {"pretrain_epochs": 2, "pretrain_batch_size": 108, "bottleneck_method": "autoencoder"}
 
 KILLED_WHILE_WRITING = f"""
-import os, signal
+import os
 import keras_highway
 from keras_highway.training import checkpoint, session
 
@@ -25,7 +24,8 @@ def write(self, file, whole=checkpoint.Checkpoint.write):
     whole(self, file)
     if (self.position.epoch, self.position.step) == (1, 2):
         file.truncate(file.tell() // 2)
-        os.kill(os.getpid(), signal.SIGKILL)
+        file.flush()
+        os._exit(9)  # As in a kill, nothing is cleaned up.
 
 session.SECONDS_BETWEEN_SAVES = session.WORK_PER_SAVE = 0
 checkpoint.Checkpoint.write = write
@@ -41,7 +41,7 @@ def assert_same(run, other):
 def test_a_kill_in_the_middle_of_a_write(images, tmp_path, capsys):
     np.savez(data := tmp_path / "data.npz", x=images[0], y=images[1])
     killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING], cwd=tmp_path)
-    assert killed.returncode == -signal.SIGKILL
+    assert killed.returncode == 9
     resumed = train("hwcc19", data, tmp_path / "run", **HIGHWAY)
     assert "resuming after 1 epochs and 1 steps" in capsys.readouterr().err
     assert not list((tmp_path / "run").glob(".partial*"))

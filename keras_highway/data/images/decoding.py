@@ -1,7 +1,6 @@
 """Decoding many images, on every core where that pays."""
 
 import contextlib
-import os
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
+from keras_highway import _machine
 from keras_highway.data.images import conversion
 from keras_highway.data.images.conversion import Form
 from keras_highway.errors import UserError
@@ -18,7 +18,6 @@ T = TypeVar("T")
 MOST_NAMED = 10
 SAMPLED = 256
 """How many files are looked at to choose a size."""
-_THREADS = min(8, os.cpu_count() or 1)  # Each holds a whole photograph.
 
 
 class BrokenFiles(UserError):
@@ -49,7 +48,7 @@ def decode(
         except conversion.Unreadable as error:
             faults[position] = str(error)
 
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(_machine.cores()) as pool:
         list((pool.map if threads else map)(one, range(len(files))))
     return pixels, dict(sorted(faults.items()))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_highway._text import note
 from keras_highway.data import labels, storage
-from keras_highway.data.dataset import Batch, Indexed, Split
+from keras_highway.data.dataset import Batch, Indexed, Share, Split
 from keras_highway.data.images import conversion, decoding
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.parts import Part
@@ -71,8 +71,8 @@ class Uncached(Indexed):
 
     digest: bytes
 
-    def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
-        return decoding.ahead(super().batches(size, seed))
+    def shares(self, size: int, seed: int | None, share: Share) -> Iterator[Batch]:
+        return decoding.ahead(super().shares(size, seed, share))
 
 
 class FilesPart(Part):

@@ -13,7 +13,7 @@ import numpy as np
 
 from keras_highway._text import note
 from keras_highway.data import arrays, storage
-from keras_highway.data.dataset import Batch, Indexed, Split
+from keras_highway.data.dataset import EVERYTHING, Batch, Indexed, Share, Split
 from keras_highway.data.images import conversion, decoding
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
@@ -46,14 +46,18 @@ class Streamed(Split):
         return np.array(list(self.labels.values()))
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[Batch]:
-        return decoding.ahead(self._batches(size, seed))
+        return self.shares(size, seed, lambda _: EVERYTHING)
 
-    def _batches(self, size: int, seed: int | None) -> Iterator[Batch]:
+    def shares(self, size: int, seed: int | None, share: Share) -> Iterator[Batch]:
+        return decoding.ahead(self._shares(size, seed, share))
+
+    def _shares(self, size: int, seed: int | None, share: Share) -> Iterator[Batch]:
         examples = self._stored(None) if seed is None else self._shuffled(seed)
-        while batch := list(itertools.islice(examples, size)):
-            pixels, faults = decoding.decode([io.BytesIO(file) for _, file in batch], self.form)
+        for number, batch in enumerate(iter(lambda: list(itertools.islice(examples, size)), [])):
+            wanted = batch[share(number)]
+            pixels, faults = decoding.decode([io.BytesIO(file) for _, file in wanted], self.form)
             if faults:
-                named = [(batch[i][0].decode(), cause) for i, cause in faults.items()]
+                named = [(wanted[i][0].decode(), cause) for i, cause in faults.items()]
                 raise decoding.BrokenFiles(named)
             yield pixels, np.array([self.labels[key] for key, _ in batch])
 

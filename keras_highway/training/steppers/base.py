@@ -30,6 +30,7 @@ class Stepper(abc.ABC):
     Args:
         batch_size: Over all replicas.
         resident: Inputs to keep on the device, so that chunks need only hold indices.
+        jit_compile: The recipe's. Only TensorFlow has a choice.
     """
 
     def __init__(
@@ -40,10 +41,12 @@ class Stepper(abc.ABC):
         batch_size: int,
         steps_a_call: int,
         resident: np.ndarray | None = None,
+        jit_compile: bool | str = "auto",
     ) -> None:
         self.objective, self.optimizer, self.cluster = objective, optimizer, cluster
         self.batch_size, self.steps_a_call = batch_size, steps_a_call
-        self.resident = None if resident is None else ops.convert_to_tensor(resident)
+        self.jit_compile = jit_compile
+        self.resident = None if resident is None else self.on_device(resident)
         # A rate that callbacks can set is a variable, which the checkpoint holds by itself.
         rate = optimizer.learning_rate
         self.variables = [*objective.variables, *(v for v in optimizer.variables if v is not rate)]
@@ -51,6 +54,12 @@ class Stepper(abc.ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Called once, when the attributes are set."""
+
+    def on_device(self, inputs: np.ndarray) -> Tensor:
+        return ops.convert_to_tensor(inputs)
+
+    def gather(self, resident: Tensor, indices: Tensor) -> Tensor:
+        return ops.take(resident, indices, axis=0)
 
     @abc.abstractmethod
     def run(self, chunk: Chunk) -> np.ndarray:
@@ -69,7 +78,7 @@ class Stepper(abc.ABC):
     ) -> tuple[Tensor, Tensor]:
         """One replica's share of what to differentiate, and the two sums that `run` returns."""
         if resident is not None:
-            x = ops.take(resident, x, axis=0)
+            x = self.gather(resident, x)
         losses, scores = self.objective(x, y, randoms)
         total = ops.sum(losses)
         share = total / self.batch_size + self.objective.penalty() / self.cluster.replicas
