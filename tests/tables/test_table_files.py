@@ -118,6 +118,7 @@ def test_another_encoding_is_named(load, encoding, delimiter):
 def test_a_workbook_with_a_title(load, tmp_path, capsys):
     path = tmp_path / "t.xlsx"
     with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["Fruit"]}).to_excel(book, sheet_name="Notes", index=False)
         FRAME.to_excel(book, sheet_name="Fruit", index=False, startrow=2, startcol=1)
         book.sheets["Fruit"]["A1"] = "Fruit of the year"
         FRAME[:2].to_excel(book, sheet_name="Two", index=False)
@@ -233,9 +234,15 @@ def test_numbers_may_be_names_beside_a_named_target(load):
     assert [c.name for c in load("2019,2020,label\n5,6,a\n7,8,b\n").columns] == ["2019", "2020"]
 
 
-def test_a_title_above_a_table_without_a_header(load):
-    with pytest.raises(UserError, match="--set skip_rows=1,"):
-        load("Fruit,,,,\n" + CLEAN.partition("\n")[2], target=4)
+@pytest.mark.parametrize("title", ["Fruit,,,,", "# Weighed on 2024-05-01", "Fruit"])
+def test_a_title_above_a_table_without_a_header(load, title):
+    with pytest.raises(UserError, match="--set skip_rows=1"):
+        load(title + "\n" + CLEAN.partition("\n")[2], target=-1)
+
+
+def test_a_stray_quote_that_swallows_rows_is_pointed_out(load, capsys):
+    load('label,w\na,up\nb,"down\na,up\nb,down"\n')
+    assert "is a quote astray?" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("extra", [",9", ",9,9"])

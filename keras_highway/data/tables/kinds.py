@@ -156,6 +156,8 @@ def _words(table: Table, cells: pd.Series, train: np.ndarray, counts: pd.Series)
     advice = f"{_ways(table, cells)[0]} keeps it"
     if _share(_IMAGE, some) == 1:
         advice = f"to learn from the pictures, use --set {shlex.quote(f'images={name}')}"
+    if len(broken := counts.index[counts.index.str.contains("\n")]) == 1:
+        warn(f"{table.title}, column {name!r}: {quoted(broken[0])} spans lines; is a quote astray?")
     mostly_new = len(counts) == rows >= 10 or len(counts) > max(_FEW, rows / 2)
     if _are_dates(dates.IN_WORDS, some):
         if mostly_new or len(counts) > MAX_CATEGORIES:
@@ -165,9 +167,8 @@ def _words(table: Table, cells: pd.Series, train: np.ndarray, counts: pd.Series)
     if mostly_new or 2 * counts.nlargest(MAX_CATEGORIES).sum() < rows:
         evidence = f"{len(counts):,} different values in {rows:,} rows"
         raise LeftOut(f"{evidence}, like an identifier or free text; {advice}")
-    if long := [word for word in counts.index if len(word) > 200 or "\n" in word]:
-        evidence = f"{quoted(long[0])} is long or has a line break"
-        raise LeftOut(f"{evidence}, like free text or a stray quote; {advice}")
+    if long := [word for word in counts.index if len(word) > 200]:
+        raise LeftOut(f"{quoted(long[0])} is long, like free text; {advice}")
     return _categories(table, table.words(cells), train, MAX_CATEGORIES)
 
 

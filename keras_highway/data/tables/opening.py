@@ -1,5 +1,6 @@
 """From a path or DataFrames to a `Table`. pandas and PyArrow decode every format."""
 
+import functools
 import io
 import itertools
 import os
@@ -79,18 +80,24 @@ def _parquet(root: Path, files: Sequence[Path]) -> Iterator[pd.DataFrame]:
 
 
 def _sheet(path: Path, name: str | None) -> str:
-    """As CSV, so that its title and header are found as those of any other file."""
+    """By default the first that has several columns. As CSV, it is read like any other file."""
     try:
         with pd.ExcelFile(io.BytesIO(path.read_bytes())) as book:
             sheets = book.sheet_names
             if name not in (None, *sheets):
                 raise unknown("sheet", name, sheets)
-            cells = pd.read_excel(book, name or 0, header=None, dtype=object, na_filter=False)
+            read = functools.partial(
+                pd.read_excel, book, header=None, dtype=object, na_filter=False
+            )
+            names = (
+                [name] if name else [s for s in sheets if read(s, nrows=50).shape[1] > 1] or sheets
+            )
+            cells = read(names[0])
     except UserError:
         raise
     except Exception as error:  # Each engine has its own errors, and may not be installed.
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"cannot read {path} ({cause}); save it as .xlsx or CSV") from error
     if name is None and len(sheets) > 1:
-        note(f"{path}: reading the sheet {sheets[0]!r}; --set sheet=NAME takes another")
+        note(f"{path}: reading the sheet {names[0]!r}; --set sheet=NAME takes another")
     return cells.to_csv(header=False, index=False) or "\n"

@@ -52,7 +52,7 @@ class TableOptions:
     day_first: bool | None = None
     """Whether 03/04/2019 is in April."""
     sheet: str | None = None
-    """Of a workbook, by name. Default: the first."""
+    """Of a workbook, by name. Default: the first that has several columns."""
     skip_rows: Whole = 0
     """Lines above the header, such as a title."""
     missing: tuple[str, ...] = ()

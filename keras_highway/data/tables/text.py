@@ -82,7 +82,9 @@ class TextFile:
         names = () if options.header is False else features or options.targets
         wanted = {name.casefold() for name in names if not NUMBER.fullmatch(name)}
         given = {"tab": "\t", "space": " "}.get(options.delimiter or "", options.delimiter)
-        for delimiter in "," if self.content else given or _DELIMITERS:
+        spaced = 2 * sum(bool(re.search("[\t;|,]", line)) for line in lines) <= len(lines)
+        usual = _DELIMITERS if spaced and len(features) != 1 else _DELIMITERS.strip(" ")
+        for delimiter in "," if self.content else given or usual:
             rows = list(_records(lines, delimiter))
             filled = [i for i, row in enumerate(rows) if tidy("".join(row)).strip(_DELIMITERS)]
             # A model keeps the `skip_rows` of training, which must not skip a later file's header.
@@ -93,10 +95,11 @@ class TextFile:
                 and 2 * len(wanted & {cell.strip().casefold() for cell in rows[i]}) > len(wanted)
             ]
             for start in (headers or [i for i in filled if i >= skip])[:1]:
-                width = len(rows[start])
-                parted, alike = width > 1, sum(len(row) == width for row in rows[start:])
-                score = (parted or len(features) == 1, delimiter != " ", bool(headers), parted)
-                readings.append(((*score, alike), delimiter, start, rows[start:]))
+                widths = [len(row) for row in rows[start:]]
+                parted = widths[0] > 1 or len(features) == 1
+                fit = widths.count(widths[0]) if parted else sum(widths)
+                score = parted, delimiter != " ", bool(headers), widths[0] > 1, fit
+                readings.append((score, delimiter, start, rows[start:]))
         if not readings:
             raise UserError(f"{self.path} has no rows; save the table again")
         return max(readings, key=lambda reading: reading[0])[1:]
