@@ -33,7 +33,7 @@ def batches(
     spec: ModelSpec, inputs: Any, options: SourceOptions, size: int, keep: Sequence[str] = ()
 ) -> Batches:
     """The examples of `inputs` in the model's terms, in order, `size` at a time."""
-    if keep and not spec.columns:
+    if keep and not (spec.columns or options.images):
         raise UserError(
             "keep copies a table's columns, and this model reads no table; leave it out"
         )
@@ -52,7 +52,11 @@ def batches(
         )
     for reader, group in itertools.groupby(paths, _reader):
         if reader is None:
-            yield from _of_images(spec, list(group), options, size)
+            if keep:
+                raise UserError(
+                    "keep copies a table's columns, and pictures have none; leave it out"
+                )
+            yield from _of_images(spec, _image_files(spec, list(group)), options, size)
             continue
         for path in group:
             for batch in reader(spec, path, options, size, keep):
@@ -68,9 +72,7 @@ def _reader(path: str) -> Any:
     return _of_table if not is_image and sources.is_table(path) else None
 
 
-def _of_images(
-    spec: ModelSpec, inputs: Sequence[str], options: SourceOptions, size: int
-) -> Batches:
+def _image_files(spec: ModelSpec, inputs: Sequence[str]) -> list[str]:
     if spec.columns:
         raise UserError(f"the model was trained on a table, and {inputs[0]} is not one; give one")
     paths = []
@@ -81,18 +83,38 @@ def _of_images(
             raise UserError(f"{path} holds no images; give a folder that does")
         files.note_skipped(path, skipped)
         paths += found
+    return paths
+
+
+def _of_images(
+    spec: ModelSpec,
+    paths: Sequence[str],
+    options: SourceOptions,
+    size: int,
+    kept: Mapping[str, np.ndarray] = {},
+    index: Any = None,
+) -> Batches:
     shape: Any = spec.shape
     natural = files.usual(paths).shape if None in shape else shape
     images = files.Files(paths, shapes.for_model(spec, natural, options))
     for rows, pixels in images.chunks(size):
-        yield Batch([paths[row] for row in rows], pixels)
+        cells = {name: values[rows] for name, values in kept.items()}
+        yield Batch(
+            [paths[row] for row in rows], pixels, cells, None if index is None else index[rows]
+        )
 
 
 def _of_table(
     spec: ModelSpec, table: Any, options: SourceOptions, size: int, keep: Sequence[str]
 ) -> Batches:
+    from keras_highway.data.images import listing
     from keras_highway.data.tables import reading
 
+    if options.images:
+        paths, kept = listing.unlabelled(table, options, keep)
+        index = table.index if hasattr(table, "columns") else None
+        yield from _of_images(spec, paths, options, size, kept, index)
+        return
     rows, kept = reading.read_inputs(table, options, shapes.columns(spec, table), keep)
     for start in range(0, len(rows), size):
         part = slice(start, start + size)

@@ -23,6 +23,10 @@ def _size(key: str, value: Any) -> int | tuple[int, int] | None:
 class SourceOptions(TableOptions):
     """The options of every source. None always means the default."""
 
+    images: str | None = None
+    """The column of a table that names image files, which are then the examples."""
+    image_root: str | None = None
+    """The folder that those names are relative to. By default the table's own."""
     image_size: Annotated[int | tuple[int, int] | None, Parser(_size)] = None
     """What images are brought to: the side of a square, or a height and a width."""
     channels: Channels | None = None

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 
-from keras_highway._text import warn
+from keras_highway._text import note, warn
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.options import SourceOptions
 from keras_highway.errors import UserError
@@ -37,11 +37,28 @@ def for_model(spec: ModelSpec, natural: tuple[int, ...], options: SourceOptions)
     return form
 
 
+def hint_at_proportions(size: tuple[int, int], form: Form) -> None:
+    """For files of this usual `size`. A photograph's 3:2 or 16:9 is left unremarked."""
+    height, width = size
+    if len(form.shape) == 3 and not 0.5 < height / width * form.shape[1] / form.shape[0] < 2:
+        scale = min((form.shape[0] * form.shape[1] / (height * width)) ** 0.5, 1)
+        rows, columns = (max(round(side * scale), 1) for side in size)
+        note(
+            f"The pictures are about {height} high and {width} wide, so they are "
+            f"{'cropped' if form.crop else 'stretched'}; image_size=[{rows},{columns}] keeps "
+            "their shape"
+        )
+
+
 def columns(spec: ModelSpec, table: object) -> tuple[Column, ...]:
     """The columns by which `table` is matched with the model."""
     if spec.columns is None:
         name = table if isinstance(table, str | os.PathLike) else "the data"
-        kind = "images" if len(spec.shape) == 3 else "an array"
+        kind = (
+            "images, or name its column of files with images=COLUMN"
+            if len(spec.shape) == 3
+            else "an array"
+        )
         raise UserError(
             f"{name} is read as a table, but the model was not trained on one; give {kind}"
         )

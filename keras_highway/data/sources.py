@@ -13,24 +13,25 @@ import numpy as np
 
 from keras_highway._settings import names, updated
 from keras_highway._text import note, warn
-from keras_highway.data import arrays, shapes, splitting, storage, targets, tfds
+from keras_highway.data import arrays, shapes, storage, targets, tfds
 from keras_highway.data.dataset import Dataset, Indexed, Split
 from keras_highway.data.images import decoding, files, folders, idx, records
 from keras_highway.data.images.conversion import Form
 from keras_highway.data.labels import Labels
 from keras_highway.data.options import SourceOptions
-from keras_highway.data.parts import Part, Parts
+from keras_highway.data.parts import Part, Parts, division, held_out, training_part, whole
 from keras_highway.data.tables import formats
 from keras_highway.data.tables.options import TableOptions
 from keras_highway.data.targets import Targets
 from keras_highway.errors import UserError, unknown
+from keras_highway.tasks import Task
 from keras_highway.zoo.spec import ModelSpec
 
 SAMPLE = Path(__file__).with_name("sample.npz")
-MOST_VALIDATION_IMAGES = 5000
 _DEFAULTS = SourceOptions()
 _READING = (
     "target",
+    "images",
     "header",
     "delimiter",
     "decimal",
@@ -62,8 +63,9 @@ def load(
         if test_data is not None:
             raise UserError("a Dataset has its own test split; leave out test_data")
         return source
-    tables = _as_table(source, spec, training=True)
-    _warn_of_unused(options, source, bool(tables))
+    tables = None if options.images else _as_table(source, spec, training=True)
+    if not _lists_images(source, options):
+        _warn_of_unused(options, source, bool(tables))
     if tables:
         if test_data is not None and not _as_table(test_data, None, training=True):
             raise UserError(
@@ -77,7 +79,9 @@ def load(
         targets.warn_of_many_classes(data.task)
     if odd := [name for name in data.task.names if name != name.encode(errors="replace").decode()]:
         raise UserError(f"the class name {odd[0]!a} is not UTF-8; rename it")
-    return dataclasses.replace(data, task=data.task.fitted(data.train.targets()))
+    found = data.train.targets()
+    note(targets.counted(data.task, found))
+    return dataclasses.replace(data, task=data.task.fitted(found))
 
 
 def task_for(options: SourceOptions, spec: ModelSpec | None, numeric: bool) -> str | None:
@@ -95,9 +99,8 @@ def _load_parts(
     spec: ModelSpec | None,
     settle: Callable[[Form, tuple[int, ...]], Form],
 ) -> Dataset:
-    parts = _parts(source)
-    others = parts if test_data is None else _held_out(_parts(test_data))
-    train = _training_part(parts)
+    parts = _parts(source, dataclasses.replace(options, task=task_for(options, spec, True)))
+    train = training_part(parts)
     found = train.labels.named(options.class_names)
     if isinstance(train, folders.FolderPart) and len(train.labels.names) < 2:
         raise UserError(
@@ -106,20 +109,23 @@ def _load_parts(
         )
     numeric = not isinstance(found, Labels) or found.numbers is not None
     task = targets.choose_task(found, task_for(options, spec, numeric), train.name)
-    chosen = _division(parts, train, targets.strata(found, task), options)
+    chosen = division(parts, train, targets.strata(found, task), options)
+    others = parts if test_data is None else held_out(_parts(test_data, options, task))
     if "test" in others:
-        chosen["test"] = _whole(others["test"]())
+        chosen["test"] = whole(others["test"]())
     # Every label is checked before any pixel is read.
     codes = {
         split: targets.encoded(part.labels.named(options.class_names), task, part.name)
         for split, (part, _) in chosen.items()
     }
     form = settle(shapes.for_training(train.shape, options, spec), train.shape)
-    if isinstance(train, folders.FolderPart | records.EncodedPart) and not (
+    if isinstance(train, files.FilesPart | records.EncodedPart) and not (
         options.image_size or spec
     ):
         size = "×".join(map(str, form.shape))
         note(f"Reading images as {size}; the options image_size and channels change that")
+    if isinstance(train, files.FilesPart) and not options.image_size:
+        shapes.hint_at_proportions(train.usual.size, form)
     splits = _read(chosen, codes, form)
     return Dataset(
         splits["train"],
@@ -134,7 +140,7 @@ def _load_parts(
 
 def _warn_of_unused(options: SourceOptions, source: Any, table: bool) -> None:
     shared = (*_FOR_ALL, "class_names") if formats.is_pair(source) else _FOR_ALL
-    for_tables = names(TableOptions)
+    for_tables = [*names(TableOptions), "images", "image_root"]
     for key in names(options):
         given = getattr(options, key) != getattr(_DEFAULTS, key)
         if given and key not in shared and (key in for_tables) != table:
@@ -154,7 +160,7 @@ def load_for(
         raise unknown("split", split, ["train", "validation", "test"])
     if isinstance(source, Dataset):
         return _split_of(source, split, spec)
-    if tables := _as_table(source, spec, training=False):
+    if not options.images and (tables := _as_table(source, spec, training=False)):
         _warn_of_unused(options, source, table=True)
         shapes.columns(spec, source)
         target = options.target or spec.description.source_options.get("target")
@@ -162,15 +168,16 @@ def load_for(
         if split == "test":
             return tables.test_split(spec, source, options)
         return _split_of(tables.load(source, None, options, spec), split, spec)
-    if not spec.columns:  # Else the options may be those of its training.
+    # A model may bring the options of its training table.
+    if not (spec.columns or options.images):
         _warn_of_unused(options, source, table=False)
     shapes.check_takes_numbers(spec)
-    parts = _parts(source)
+    parts = _parts(source, options, spec.task)
     if split == "test":
-        part, rows = _whole(_held_out(parts)["test"]())
+        part, rows = whole(held_out(parts)["test"]())
     else:
-        train = _training_part(parts)
-        chosen = _division(
+        train = training_part(parts)
+        chosen = division(
             parts,
             train,
             targets.strata(train.labels.named(options.class_names), spec.task),
@@ -190,7 +197,9 @@ def options_for(spec: ModelSpec, given: Mapping[str, Any]) -> SourceOptions:
     kept = {key: trained_with[key] for key in _READING if key in trained_with.keys() - given}
     usual = updated(_DEFAULTS, kept)
     if notable := [
-        key for key in kept if key != "target" and getattr(usual, key) != getattr(_DEFAULTS, key)
+        key
+        for key in kept
+        if key not in ("target", "images") and getattr(usual, key) != getattr(_DEFAULTS, key)
     ]:
         note(f"Reading as in training: {', '.join(f'{key}={kept[key]!r}' for key in notable)}")
     return updated(usual, given, "option")
@@ -206,7 +215,16 @@ def is_table(source: Any) -> bool:
     return formats.is_frame(source)
 
 
-def _parts(source: Any) -> Parts:
+def _lists_images(source: Any, options: SourceOptions) -> bool:
+    return bool(options.images) and is_table(source)
+
+
+def _parts(source: Any, options: SourceOptions, known: Task | None = None) -> Parts:
+    """`known` is the task that the labels are to be read for, if that is settled."""
+    if _lists_images(source, options):
+        from keras_highway.data.images.listing import ListedPart  # It imports pandas.
+
+        return {"train": functools.partial(ListedPart, source, options, known)}
     if isinstance(source, tuple | list):
         return arrays.from_python(source)
     if "tensorflow" in sys.modules and isinstance(source, sys.modules["tensorflow"].data.Dataset):
@@ -232,37 +250,6 @@ def _parts(source: Any) -> Parts:
 
 def _is_sample(source: Any) -> bool:
     return isinstance(source, str) and source == "sample"
-
-
-def _training_part(parts: Parts) -> Part:
-    if "train" not in parts:
-        raise UserError(f"the data has no training split, only {' and '.join(parts)}; add one")
-    return parts["train"]()
-
-
-def _held_out(parts: Parts) -> Parts:
-    split = next(name for name in ("test", "validation", "train") if name in parts)
-    if split == "validation":
-        note("The data has no test split, so its validation split is used")
-    return {"test": parts[split]}
-
-
-def _whole(part: Part) -> tuple[Part, np.ndarray]:
-    return part, np.arange(len(part.labels))
-
-
-def _division(
-    parts: Parts, train: Part, strata: np.ndarray, options: SourceOptions
-) -> dict[str, tuple[Part, np.ndarray]]:
-    """The part and the rows that make the training split, and the validation split if any."""
-    if options.validation is None and "validation" in parts:
-        rows, validation = _whole(train)[1], _whole(parts["validation"]())
-    else:
-        most = MOST_VALIDATION_IMAGES
-        rows, held = splitting.carve(strata, options.validation, options.split_seed, most)
-        validation = train, held
-    chosen = {"train": (train, splitting.subset(strata, rows, options.limit, options.split_seed))}
-    return chosen | ({"validation": validation} if len(validation[1]) else {})
 
 
 def _read(

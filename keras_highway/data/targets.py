@@ -106,6 +106,22 @@ def strata(found: Targets, task: Task) -> np.ndarray:
     return found.codes if by_class else np.zeros(len(found), "int32")  # type: ignore[union-attr]
 
 
+def counted(task: Task, found: np.ndarray) -> str:
+    """What training is to learn, so that a misread source shows at once."""
+    if task.targets == "numbers":
+        ranges = zip(found.min(axis=0).tolist(), found.max(axis=0).tolist(), strict=True)
+        details = [f"from {low:.6g} to {high:.6g}" for low, high in ranges]
+    else:
+        counts = (
+            found.sum(axis=0) if found.ndim == 2 else np.bincount(found, minlength=len(task.names))
+        )
+        details = [f"{count:,.0f}" for count in counts]
+    shown = [f"{name} ({x})" for name, x in zip(task.names[:FEW_CLASSES], details, strict=False)]
+    more = f" and {len(task.names) - len(shown):,} more" * (len(task.names) > len(shown))
+    kind = {"classes": "Classes", "flags": "Labels", "numbers": "Targets"}[task.targets]
+    return f"{kind} in training: {', '.join(shown)}{more}"
+
+
 def warn_of_many_classes(task: Task) -> None:
     """For a task that was not asked for."""
     numeric = all(re.fullmatch(r"-?[0-9.]+", name) for name in task.names)

@@ -54,7 +54,10 @@ def from_zoo(recipe: Recipe, data: Dataset, components: int | None = None) -> ke
 
 
 def _reading(recipe: Recipe, data: Dataset) -> Description:
-    options = {k: v for k, v in recipe.source.items() if data.columns and k != "task"}
+    from_table = data.columns or recipe.options.images
+    options = {
+        k: v for k, v in recipe.source.items() if from_table and k not in ("task", "image_root")
+    }
     return Description(crop=recipe.options.crop, source_options=options)
 
 

@@ -48,7 +48,7 @@ def plan(
     if crop := next((known.crop for known in (spec, teacher) if known and known.crop), None):
         asked = recipe_files.merged({"crop": crop}, asked)
     asked = {"model": "hwcc19", "data": "sample", **asked}
-    for key in ("data", "test_data"):
+    for key in ("data", "test_data", "image_root"):
         if asked.get(key) not in (None, "sample") and os.path.exists(str(asked[key])):
             asked[key] = _recordable(asked[key])
 

@@ -17,7 +17,7 @@ from keras_highway.tasks import Classification, MultiLabel, Regression, Task
 from keras_highway.tasks.classification import LabelType
 
 MAX_CLASSES = 10_000
-_FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+FLAGS = {"0": 0, "1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
 _TYPES: dict[str, LabelType] = {"boolean": "bool", "integer": "int", "floating": "float"}
 
 
@@ -75,7 +75,7 @@ def _implied(table: Table, columns: Sequence[pd.Series]) -> str:
     """The task of targets for which none was given."""
     if len(columns) > 1:
         words = (word for cells in columns for word in table.words(cells).cat.categories)
-        return MultiLabel.name if all(loose(word) in _FLAGS for word in words) else Regression.name
+        return MultiLabel.name if all(loose(word) in FLAGS for word in words) else Regression.name
     (cells,) = columns
     if _is_declared(table, cells):
         return Classification.name
@@ -159,6 +159,6 @@ def _label_type(table: Table, column: str, names: Sequence[str]) -> LabelType:
 
 def _flags(table: Table, cells: pd.Series) -> np.ndarray:
     words = table.words(cells, rename=loose)
-    flags = spread(words, [_FLAGS.get(word, -1) for word in words.cat.categories])
+    flags = spread(words, [FLAGS.get(word, -1) for word in words.cat.categories])
     table.check(cells, flags == -1, lambda _: "is neither 0 nor 1, as multilabel needs; correct it")
     return flags
