@@ -4,16 +4,13 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-import psutil
-
 GROWING_GPU_MEMORY = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 """Without these variables, TensorFlow and JAX take most of a GPU on their first use of it."""
 
 
 def cores() -> int:
     """How many this process may run on, which a scheduler or a container can restrict."""
-    process = psutil.Process()
-    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Settings for every test, made before Keras is imported."""
 
+import gc
 import os
 from unittest import mock
 
@@ -10,9 +11,21 @@ os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("CUDA_VISIBLE_DEVICES", "-1")
 os.environ.setdefault("NO_GCE_CHECK", "true")
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores, and threads would only spin.
+    for library in ("TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(library, "1")
+# Tracing graphs makes millions of objects, which Python would search for cycles again and again.
+gc.set_threshold(100_000)
+
+SLOWEST = ("test_distribution.py", "test_workers.py", "test_stored_files.py", "test_backends.py")
+"""These files run first, so that no worker is left alone with one at the end."""
 
 hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True)
 hypothesis.settings.load_profile("quick")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
 
 
 @pytest.fixture(autouse=True)

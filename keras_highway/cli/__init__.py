@@ -48,7 +48,7 @@ def _import_keras(command: str) -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     stderr = os.dup(2)
     try:
-        with open(os.devnull, "w") as nowhere:
+        with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), 2)
             importlib.import_module("keras_highway.layers")
     finally:

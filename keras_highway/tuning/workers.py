@@ -12,7 +12,6 @@ import threading
 import time
 from pathlib import Path
 
-import psutil
 from keras_tuner.engine.trial import Trial as Asked
 
 from keras_highway import _machine
@@ -78,9 +77,13 @@ def serve() -> None:
 
 def _exit_with(parent: int) -> None:
     """Ends this process once `parent` has ended, even by a kill."""
-    with contextlib.suppress(psutil.NoSuchProcess):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+    if sys.platform == "win32":  # There an orphan keeps its parent's number.
+        import psutil
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.Process(parent).wait()
+    else:
+        while os.getppid() == parent:
             time.sleep(0.05)
     os._exit(1)
 

@@ -9,11 +9,17 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from packaging.version import Version
 from release import cases
 from release.cases import assert_holds
 
 import keras_highway
 from keras_highway import UserError, tuning, zoo
+
+pytestmark = pytest.mark.skipif(
+    Version(keras.version()) < Version("3.16"),
+    reason="release 0.1.0 needed Keras 3.16, whose files no earlier Keras reads",
+)
 
 RELEASED = cases.read_json(cases.FORMAT1 / "answers.json")
 AFTER_TRAINING = 2e-3

@@ -6,11 +6,14 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from keras_highway import UserError
 from keras_highway.tuning import search, searching, workers
+
+WITHOUT_UNIX = Path(__file__).parents[1] / "install" / "without_unix"
 
 
 def wait_until(condition):
@@ -21,6 +24,7 @@ def wait_until(condition):
     raise TimeoutError
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe and signals")
 def test_two_workers_run_at_once_and_outlive_a_killed_one(source, tiny, tmp_path, monkeypatch):
     started = []
 
@@ -34,6 +38,7 @@ def test_two_workers_run_at_once_and_outlive_a_killed_one(source, tiny, tmp_path
         dict(started)[min(ongoing, key=ongoing.get)].kill()
 
     monkeypatch.setattr(workers, "_start", start)
+    monkeypatch.syspath_prepend(WITHOUT_UNIX)  # The workers inherit the path.
     threading.Thread(target=kill_the_endless_trial, daemon=True).start()
     # One worker sleeps in trial 0, on a checkpoint that never arrives, so the other does the rest.
     space = {"learning_rate": [0.3, 1e-6, 0.03], "nesterov": [True]}

@@ -12,6 +12,7 @@ import keras_highway
 from keras_highway import UserError, zoo
 from keras_highway.data.sources import SAMPLE
 from keras_highway.zoo import pretrained
+from keras_highway.zoo.spec import ModelSpec
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = [(model, data) for model in zoo.list_models() for data in pretrained.shipped(model)]
@@ -33,7 +34,7 @@ def test_shipped_weights_give_their_stored_predictions(name, data):
     expected = json.loads(STORED.read_text())[f"{name}:{data}"]
     np.testing.assert_allclose(np.log(model(probe(model.input_shape[1:]))), expected, atol=2e-3)
     assert {"cifar10": "airplane", "fashion_mnist": "T-shirt/top"}[data] == (
-        model.layers[-1].task.names[0]
+        ModelSpec(model).task.names[0]
     )
 
 
