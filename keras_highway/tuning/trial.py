@@ -90,7 +90,7 @@ def _outcome(
                 message = f"{key} is {costs[key]:,}, over the cap of {cap:,.10g}"
                 return {"status": "skipped", "message": message, **costs}
     if (out / "metrics.json").exists():  # The search was killed just after this run finished.
-        model, metrics = loading.load(out), json.loads((out / "metrics.json").read_text())
+        model, metrics = loading.load(out), json.loads((out / "metrics.json").read_bytes())
     else:
         _drop_if_damaged(out / "checkpoint.npz")
         result = stages.run(recipe, data, out, cache=cache)

@@ -106,4 +106,4 @@ def _in_doubt(texts: pd.Index, delimiter: str | None) -> bool:
     if delimiter == ";":
         return len(points) < len(texts) or len(texts) >= 10
     # A program that pads 1.5 to 1.500 would pad 12 as well.
-    return points.str.endswith("0").any() and len(points) < (texts != "0").sum()
+    return points.str.endswith("0").any() and len(points) < len(texts[texts != "0"])
