@@ -60,7 +60,7 @@ def export(
     base = Path(out)
     _check(base, format, precision, data, source_options)
     formats.check_installed(format)
-    network = Network(spec := loading.describe(model, task))
+    network = Network(spec := loading.describe(model, task), reads_text=format == SAVED_MODEL)
     record = _record(model, network, format, precision)
     calibration: list[np.ndarray] = []
     if data is not None:
@@ -155,9 +155,10 @@ def _record(
         name: {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}
         for name, spec in network.inputs.items()
     }
-    for column in network.columns:
-        if column.categories is not None:
-            inputs[column.name]["categories"] = column.categories
+    for name, about in network.table.described.items():
+        inputs[name] |= about
+    if network.table.columns and not network.table.described:
+        inputs["features"]["columns"] = [column.name for column in network.table.columns]
     packages = (name.replace("_", "-") for name in FORMATS[format].packages)
     libraries = {
         "keras_highway": __version__,

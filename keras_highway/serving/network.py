@@ -28,22 +28,21 @@ class Network:
 
     Attributes:
         inputs: By the name that a client uses. Each spec's own name is a safe identifier.
-        columns: Those of a table that holds text. Each is then an input of its own.
+        table: Says what is sent for a table. If it holds text, each column is an input of its own.
         names: Of the answers, in valid UTF-8, which the name of a class's folder need not be.
         examples: Four made-up inputs, as the Keras model takes them.
     """
 
-    def __init__(self, spec: ModelSpec) -> None:
+    def __init__(self, spec: ModelSpec, reads_text: bool = False) -> None:
         _check(spec)
         self.spec, self.model, self.task = spec, spec.model, spec.task
         _ = spec.activation  # It may call the model, which must be done before any tracing.
         raw = (name.encode(errors="surrogateescape") for name in self.task.names)
         self.names = [name.decode(errors="backslashreplace") for name in raw]
         self.graph = inference_graph(self.model)
-        columns = spec.columns or ()
-        self.columns = columns if any(c.categories is not None for c in columns) else ()
+        self.table = tables.TableInputs(spec, reads_text)
         self.inputs = _identified(self._specs())
-        self.examples = spec.examples
+        self.examples = [self.table.possible(array) for array in spec.examples]
         if not np.isfinite(self.expected(self.examples)).all():
             raise UserError(
                 f"{self.model.name} gives NaN or infinity; export one that trained well"
@@ -74,21 +73,23 @@ class Network:
 
     def answers(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
         """The exported computation, on one tensor for each of `self.inputs`."""
-        if self.columns:
+        if self.table.described:
             with tf.name_scope(EXACT):
-                inputs = (tables.join(self.columns, inputs),)
+                inputs = (self.table.join(inputs),)
         return self.from_rows(*inputs, dtype=dtype)
 
     def from_rows(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
         """The same, on the inputs that the Keras model takes."""
+        with tf.name_scope(EXACT):
+            inputs = tuple(map(self.table.without_markers, inputs))
         outputs = self.graph.compute(inputs, dtype)
         with tf.name_scope(EXACT):
             return self.spec.answers(outputs)
 
     def request(self, arrays: Sequence[np.ndarray]) -> Request:
         """What a client sends, for inputs that the Keras model takes."""
-        if self.columns:
-            return tables.split({c.name: c.categories for c in self.columns}, arrays[0])
+        if self.table.described:
+            return tables.split(self.table.described, arrays[0])
         pairs = zip(self.inputs.items(), arrays, strict=True)
         return {name: array.astype(spec.dtype.as_numpy_dtype) for (name, spec), array in pairs}
 
@@ -102,11 +103,8 @@ class Network:
         return np.ascontiguousarray(self.spec.in_layout(batch), self.model.inputs[0].dtype)
 
     def _specs(self) -> dict[str, tf.TensorSpec]:
-        if self.columns:
-            return {
-                c.name: tf.TensorSpec([None], tf.float32 if c.categories is None else tf.string)
-                for c in self.columns
-            }
+        if self.table.described:
+            return self.table.specs()
         specs = {x.name: tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in self.model.inputs}
         if len(specs) > 1:
             return specs

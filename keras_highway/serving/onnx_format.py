@@ -13,11 +13,9 @@ import onnxruntime
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from keras_highway.layers.table import Column
     from keras_highway.serving.network import Network
 
 OPSET = 17
-_ROWS = "table/rows"
 # The gates' products stay in float32, which costs no more than quantising their factors would.
 _INTEGER_OPERATIONS = ["Conv", "Gemm", "MatMul", "Relu", "MaxPool", "Add"]
 
@@ -45,11 +43,14 @@ def write(
     import tf2onnx
     from onnx import helper
 
+    from keras_highway.serving import onnx_tables
+
     if network.task.output in network.inputs:
         raise ValueError(f"an input is called {network.task.output!r}, as the output is")
     inputs = network.inputs
-    if network.columns:  # tf2onnx cannot compare text, so the columns are joined in ONNX.
-        inputs = {_ROWS: tf.TensorSpec([None, len(network.columns)], tf.float32, "rows")}
+    if network.table.described:
+        rows = tf.TensorSpec([None, len(network.table.columns)], tf.float32, "rows")
+        inputs = {onnx_tables.ROWS: rows}
     specs = list(inputs.values())
     function = tf.function(
         lambda *rows: {network.task.output: network.from_rows(*rows)}, specs, autograph=False
@@ -58,8 +59,8 @@ def write(
     _rename_inputs(model, list(inputs))
     if precision == "int8":
         model = _quantized(model, calibration)
-    if network.columns:
-        _take_columns(model, network.columns)
+    if network.table.described:
+        onnx_tables.take_columns(model, network.table)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     names = {key: json.dumps(value, ensure_ascii=False) for key, value in network.metadata.items()}
@@ -101,31 +102,3 @@ def _quantized(model: "ModelProto", calibration: Sequence[np.ndarray]) -> "Model
             reduce_range=True,
         )
         return onnx.load(path)
-
-
-def _take_columns(model: "ModelProto", columns: Sequence["Column"]) -> None:
-    """Gives each column an input of its own, in place of the one for whole rows."""
-    from onnx import TensorProto, helper
-
-    graph, nodes, cells = model.graph, [], []
-    graph.ClearField("input")
-    graph.initializer.append(helper.make_tensor(f"{_ROWS}/axis", TensorProto.INT64, [1], [1]))
-    for index, column in enumerate(columns):
-        kind = TensorProto.FLOAT if column.categories is None else TensorProto.STRING
-        graph.input.append(helper.make_tensor_value_info(column.name, kind, ["batch"]))
-        source = column.name
-        if column.categories is not None:
-            source, words = f"{_ROWS}/codes{index}", ["", *column.categories]
-            codes = {"keys_strings": words, "values_floats": np.arange(float(len(words))).tolist()}
-            nodes.append(
-                helper.make_node(
-                    "LabelEncoder", [column.name], [source], domain="ai.onnx.ml", **codes
-                )
-            )
-        cells.append(f"{_ROWS}/cells{index}")
-        nodes.append(helper.make_node("Unsqueeze", [source, f"{_ROWS}/axis"], cells[-1:]))
-    nodes += [helper.make_node("Concat", cells, [_ROWS], axis=1), *graph.node]
-    graph.ClearField("node")
-    graph.node.extend(nodes)
-    if all(opset.domain != "ai.onnx.ml" for opset in model.opset_import):
-        model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))

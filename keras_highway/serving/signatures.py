@@ -34,10 +34,7 @@ def write(network: Network, folder: Path, precision: str) -> None:
     # Every signature calls this one function, so the file holds the weights once.
     @tf.function(input_signature=specs, autograph=False)
     def answer(*given: Tensor) -> Tensor:
-        inputs = guards.shaped(given, specs)
-        if network.columns:
-            inputs = [tf.strings.strip(x) if x.dtype == tf.string else x for x in inputs]
-        return compute(*inputs)
+        return compute(*guards.shaped(given, specs))
 
     def outputs(answers: Tensor) -> dict[str, Tensor]:
         if not network.gives_labels:
@@ -139,5 +136,8 @@ def _restore_names(folder: Path, names: dict[str, str]) -> None:
     signature.ClearField("inputs")
     for name, info in inputs.items():
         signature.inputs[name].ParseFromString(info)
+    for node in saved.meta_graphs[0].object_graph_def.nodes:  # Python's callers may, too.
+        if {*(keywords := node.bare_concrete_function.argument_keywords)} == {*names}:
+            keywords[:] = [names[keyword] for keyword in keywords]
     (folder / FORMATS[SAVED_MODEL].file).write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and no longer true.

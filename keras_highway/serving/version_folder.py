@@ -38,14 +38,13 @@ def load_runner(
     else:
         names, (output, *_) = arguments["signatures"][savedmodel_format.DEFAULT]
         inputs = {name: {"dtype": "float32"} for name in names}
-    categories = {name: about.get("categories") for name, about in inputs.items()}
-    by_column = any(words is not None for words in categories.values())
+    by_column = any("categories" in about or "send" in about for about in inputs.values())
     if len(inputs) > 1 and not by_column:
         raise UserError(f"{folder} has several inputs; run it with its runtime's own interface")
 
     def run(batch: np.ndarray) -> np.ndarray:
         if by_column:
-            request = tables.split(categories, batch)
+            request = tables.split(inputs, batch)
         else:
             request = {name: np.asarray(batch, about["dtype"]) for name, about in inputs.items()}
         return runtime.run(request)[output]
