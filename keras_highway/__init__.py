@@ -15,6 +15,7 @@ from keras_highway.errors import UserError
 __all__ = [
     "UserError",
     "analysis",
+    "compress",
     "evaluate",
     "export",
     "layers",
@@ -30,6 +31,7 @@ __all__ = [
 _FUNCTIONS = {
     "train": "training.train",
     "pretrain": "training.train",
+    "compress": "compression.compressing",
     "evaluate": "inference.evaluation",
     "predict": "inference.prediction",
     "predict_frame": "inference.prediction",
@@ -38,6 +40,7 @@ _FUNCTIONS = {
 
 if TYPE_CHECKING:
     from keras_highway import analysis, layers, serving, tuning, zoo
+    from keras_highway.compression.compressing import compress
     from keras_highway.inference.evaluation import evaluate
     from keras_highway.inference.prediction import predict, predict_frame
     from keras_highway.serving import export

@@ -190,16 +190,16 @@ def calibration(claimed: np.ndarray, true: np.ndarray, counts: np.ndarray) -> Fi
 def residuals(names: Sequence[str], answers: np.ndarray, targets: np.ndarray) -> Figure:
     """A row for each name: its targets and residuals against the answers, and a histogram."""
     figure, axes = panels(3 * len(names), columns=3, size=(3.4, 3.0))
-    dots = _dots(len(answers)) | {"color": BLUE}
+    dots = _dots(len(answers))
     line: dict[str, Any] = {"color": ORANGE, "linewidth": 1}
     for index, name in enumerate(names):
         fit, trend, spread = axes[3 * index : 3 * index + 3]
         answer, target = answers[:, index], targets[:, index]
         title(fit, plain(name) if len(names) > 1 else "Target")
-        fit.scatter(answer, target, **dots)
+        fit.scatter(answer, target, color=BLUE, **dots)
         fit.axline((target.mean(), target.mean()), slope=1, **line)
         title(trend, "Residual")
-        trend.scatter(answer, target - answer, **dots)
+        trend.scatter(answer, target - answer, color=BLUE, **dots)
         trend.axhline(0, **line)
         title(spread, "Examples")
         spread.hist((target - answer).astype("float64"), 40, color=BLUE)
@@ -213,8 +213,7 @@ def residuals(names: Sequence[str], answers: np.ndarray, targets: np.ndarray) ->
 def scatter(points: np.ndarray, classes: np.ndarray) -> Figure:
     figure, (ax,) = panels(1, columns=1, size=(6.4, 4.8))
     colours = np.array(matplotlib.color_sequences["tab10" if classes.max() < 10 else "tab20"])
-    style = _dots(len(points)) | {"alpha": 0.8}
-    ax.scatter(*points.T, c=colours[classes % len(colours)], **style)
+    ax.scatter(points[:, 0], points[:, 1], c=colours[classes % len(colours)], **_dots(len(points)))
     return figure
 
 

@@ -17,7 +17,17 @@ from keras_highway._text import note
 from keras_highway._version import __version__
 from keras_highway.errors import UserError
 
-_COMMANDS = ("list", "train", "evaluate", "predict", "tune", "export", "inspect", "benchmark")
+_COMMANDS = (
+    "list",
+    "train",
+    "evaluate",
+    "predict",
+    "tune",
+    "compress",
+    "export",
+    "inspect",
+    "benchmark",
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
 def _import_keras(command: str) -> None:
     """TensorFlow's libraries log as they load, at any log level, so stderr is shut for that."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if command in ("train", "benchmark"):
+    if command in ("train", "compress", "benchmark"):
         # TensorFlow leaves oneDNN off on older CPUs. There it speeds training, but slows batch 1.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     stderr = os.dup(2)
@@ -74,6 +84,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"keras-highway: {' '.join(str(error).splitlines())}")
         return 2
     except KeyboardInterrupt:
-        note("keras-highway: interrupted; train and tune resume when you run them again")
+        note("keras-highway: interrupted; train, tune and compress resume when you run them again")
         return 130
     return 0

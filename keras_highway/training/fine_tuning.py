@@ -1,7 +1,11 @@
 """The size and the default settings of a run that starts from trained weights or has a teacher."""
 
 import math
+import os
+from pathlib import Path
 from typing import Any
+
+import keras
 
 from keras_highway._text import note
 from keras_highway.data.dataset import Dataset
@@ -9,10 +13,33 @@ from keras_highway.data.images.conversion import DEFAULT_SIDE, Form
 from keras_highway.layers.any_size import AnySizeModel
 from keras_highway.training import recipe_files
 from keras_highway.training.recipe import Recipe
-from keras_highway.zoo import heads, timm_weights
+from keras_highway.zoo import graph, heads, loading, timm_weights
 from keras_highway.zoo.spec import ModelSpec
 
 Shape = tuple[int, ...]
+COMPRESSED = "_compressed"
+"""Ends the name of a model from `compress`, which no factory can build again."""
+
+
+def compressed(weights: Any) -> keras.Model | None:
+    """The model of a run's `weights`, if it is to be trained as it is."""
+    path = Path(weights) if isinstance(weights, str | os.PathLike) else None
+    if path and ((path / "model.keras").is_file() or (path.is_file() and path.suffix == ".keras")):
+        return model if (model := loading.load(path)).name.endswith(COMPRESSED) else None
+    return None
+
+
+def with_head_for(model: keras.Model, data: Dataset, seed: int) -> keras.Model:
+    """`model`, with a new head unless its own is for the same task and names."""
+    task = ModelSpec(model).task
+    if (task.name, task.names) == (data.task.name, data.task.names):
+        return model
+    note("the classes are new, so only the classifier starts afresh")
+    features = heads.without_head(model).outputs[0]
+    start, name = keras.initializers.GlorotUniform(seed), graph.free_name("head", features)
+    units, activation = len(data.task.names), data.task.activation
+    head = keras.layers.Dense(units, activation, kernel_initializer=start, name=name)
+    return graph.ending_in(model, head(features))
 
 
 def form_for(start: ModelSpec, recipe: Recipe, form: Form, natural: Shape) -> Form:

@@ -18,6 +18,8 @@ _LENGTHS = {
     "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),
     "default-dense": (500_000, 10, 30),
+    "default-recovery": (270_000, 1, 15),
+    "default-recovery-dense": (500_000, 1, 15),
     "default-table": (30_000_000, 3, 100),
 }
 """The examples that a default recipe aims to see, and its fewest and most epochs."""

@@ -8,7 +8,7 @@ from typing import Any
 import keras
 
 from keras_highway.errors import UserError
-from keras_highway.training import building, cluster, recipe_files, stages, unlabelled
+from keras_highway.training import building, cluster, fine_tuning, recipe_files, stages, unlabelled
 from keras_highway.training.cache import StageCache
 from keras_highway.training.callbacks import RATE_SETTERS
 from keras_highway.training.checkpoint import Checkpoint
@@ -58,8 +58,12 @@ def train(
     if folder and isinstance(data, str | os.PathLike) and data != "sample":  # noqa: SIM102
         if folder.resolve().is_relative_to(Path(data).resolve()):
             raise UserError(f"a run in {folder} would be read as {data}; choose another --out")
-    complete, dataset = plan(model, data, recipe, test_data, settings, preferred)
     own = model if isinstance(model, keras.Model) else None
+    if stored := not own and fine_tuning.compressed(settings.get("weights")):
+        model, settings = stored, settings | {"weights": ""}
+    complete, dataset = plan(model, data, recipe, test_data, settings, preferred)
+    if stored:
+        own = fine_tuning.with_head_for(stored, dataset, complete.seed)
     return stages.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)
 
 

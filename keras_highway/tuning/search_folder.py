@@ -139,4 +139,5 @@ def _read(path: Path, remedy: str) -> dict[str, Any]:
 
 def _trial(path: Path) -> Trial:
     values = _read(path, "restore it, or choose another --out")
-    return Trial(**values | {"settings": {k: frozen(v) for k, v in values["settings"].items()}})
+    values["settings"] = {key: frozen(value) for key, value in values["settings"].items()}
+    return Trial(**values)

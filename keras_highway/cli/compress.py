@@ -1,0 +1,41 @@
+"""Make a trained model cheaper, or resume that run.
+
+It gets linear bottlenecks and fewer channels, and then learns the original's answers again.
+"""
+
+import argparse
+
+from keras_highway._text import figure, metric_title, score
+from keras_highway.cli import _options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL_FILE", help=_options.MODEL_FILE_HELP)
+    add("--data", required=True, metavar="SRC", help=f"{_options.SOURCE_HELP}; it needs no labels")
+    add("--out", required=True, metavar="RUN", help="the run folder")
+    add("--keep", type=float, metavar="SHARE", help="of the multiply-adds (default: 0.5)")
+    add("--test-data", metavar="SRC", help="a source to report on")
+    _options.add_task(parser)
+    _options.add_set(parser, "a recipe key or an option of the source, such as epochs or limit")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from keras_highway.compression.compressing import LATENCY_BATCH, compress
+
+    flags = ("model", "data", "out", "keep", "test_data", "task")
+    result = compress(**_options.settings(arguments, *flags))
+    summary, metric = result.compression, result.compression["metric"]
+    rows = {
+        "": ["before", "after"],
+        "multiply-adds": list(map(figure, summary["multiply_adds"])),
+        "parameters": list(map(figure, summary["parameters"])),
+        f"ms for {LATENCY_BATCH} in Keras": [f"{time:,.1f}" for time in summary["latency_ms"]],
+    }
+    for split, before in summary["original"].items():
+        name = f"{split} {metric_title(metric)}" + ", by the original" * (not summary["labelled"])
+        rows[name] = [score(metric, x) for x in (before, result.metrics[f"{split}_{metric}"])]
+    width = max(map(len, rows))
+    for name, (before, after) in rows.items():
+        print(f"{name:{width}} {before:>15} {after:>15}")
+    print(f"model: {arguments.out}/model.keras")

@@ -1,0 +1,1 @@
+"""Making a trained model cheaper, with linear bottlenecks and fewer channels."""

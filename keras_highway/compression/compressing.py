@@ -1,0 +1,142 @@
+"""`keras_highway.compress`."""
+
+import dataclasses
+import functools
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_highway import _files
+from keras_highway._text import note
+from keras_highway.analysis import cost
+from keras_highway.compression import examples, plot
+from keras_highway.compression.cutting import Cutter
+from keras_highway.errors import UserError
+from keras_highway.inference.predictor import Predictor
+from keras_highway.training import recipe_files, stages, teaching
+from keras_highway.training.plan import plan
+from keras_highway.training.recipe import Recipe
+from keras_highway.training.run_folder import RunFolder, refuse_finished
+from keras_highway.training.teaching import TaughtDataset
+from keras_highway.zoo import loading
+from keras_highway.zoo.spec import ModelSpec
+
+SUMMARY, START, PLOT = "compression.json", "cut.keras", "compression.png"
+LATENCY_BATCH = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Compressed(stages.Run):
+    """What `compress` returns: a run, and the contents of compression.json."""
+
+    compression: dict[str, Any]
+
+
+def compress(
+    model: loading.ModelSource,
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    keep: float = 0.5,
+    test_data: Any = None,
+    task: str | None = None,
+    **settings: Any,
+) -> Compressed:
+    """Makes a trained model cheaper, and trains that to give the original's answers.
+
+    Args:
+        model: A functional Keras model, which is left as it is; a `.keras` file, a run folder or a
+            name such as "hwcc19:cifar10".
+        data: Any source that `train` takes; or, with no labels, a folder of pictures, a table, or
+            an array.
+        out: The run folder. If it holds the same job unfinished, that resumes.
+        keep: The share of multiply-adds to keep.
+        test_data: A source to report on, in place of `data`'s own test split.
+        task: For a model that does not record its own, as those from `train` do.
+        **settings: Recipe keys and the source's options, such as `epochs` and `limit`.
+
+    Returns:
+        A run, as from `train`. Its `.compression` has the costs before and after.
+
+    >>> keras_highway.compress("hwcc19:cifar10", "cifar10", "half", keep=0.5).metrics
+    """
+    folder = None if out is None else Path(out)
+    if folder:
+        refuse_finished(folder)
+    if odd := {"teacher", "weights"} & settings.keys():
+        raise UserError(f"the original is both the start and the teacher; leave out {min(odd)}")
+    spec = loading.describe(model, task)
+    cutter = Cutter(spec, keep)
+    reading = {k: v for k, v in spec.description.source_options.items() if k != "limit"}
+    settings = recipe_files.merged(reading, settings)
+    dataset, labelled = examples.load(spec, data, test_data, Recipe().updated(settings).options)
+    convolves = any(site.taps > 1 for site in cutter.sites)
+    preferred = recipe_files.sized(
+        f"default-recovery{'' if convolves else '-dense'}", len(dataset.train)
+    )
+    if len(dataset.shape) == 3:  # The teacher sees the same picture, so its meaning may change.
+        preferred |= {"flip": True, "shift": min(dataset.shape[:2]) // 16}
+    recipe, dataset = plan(spec.model, dataset, settings=settings, preferred=preferred)
+    lessons = teaching.taught(dataset, spec, recipe)
+    job = {"keep": keep, "fingerprint": lessons.fingerprint, "labelled": labelled}
+
+    if folder is None:
+        start, summary = _begin(cutter, lessons, job)
+    else:
+        with RunFolder(folder).claimed(recipe):
+            start, summary = _stored(folder, job) or _store(folder, *_begin(cutter, lessons, job))
+    run = stages.run(recipe, lessons, folder, model=start)
+    return Compressed(run.model, run.metrics, run.history, summary)
+
+
+def _begin(
+    cutter: Cutter, data: TaughtDataset, job: dict[str, Any]
+) -> tuple[keras.Model, dict[str, Any]]:
+    spec, (model, layers) = cutter.spec, cutter.cut(data.train)
+    note("Timing both models, and scoring the original")
+    original, metric = Predictor(spec), spec.task.metrics[0]
+    x = next(iter(data.train.batches(1)))[0].repeat(LATENCY_BATCH, axis=0)
+    calls = [functools.partial(p, x) for p in (original, Predictor(ModelSpec(model), raw=True))]
+    # They take turns, so that drift affects both alike. The first call compiles.
+    times = [[min(cost.timings(call, 0.1)) for call in calls] for _ in range(4)]
+    splits = {"validation": data.validation, "test": data.test}
+    return model, job | {
+        "multiply_adds": [cutter.total, cost.multiply_adds(model)],
+        "parameters": [cost.parameters(spec.model), cost.parameters(model)],
+        "latency_ms": np.median(times[1:], axis=0).round(3).tolist(),
+        "metric": metric,
+        "original": {name: original.figures(s)[metric] for name, s in splits.items() if s},
+        "layers": layers,
+        "untouched": cutter.untouched(),
+    }
+
+
+def _stored(folder: Path, job: dict[str, Any]) -> tuple[keras.Model, dict[str, Any]] | None:
+    """The cuts depend on timings, so a run that resumes takes those that it began with."""
+    if not (folder / SUMMARY).exists() and not (folder / "recipe.toml").exists():
+        return None
+    try:
+        summary = json.loads((folder / SUMMARY).read_text("utf-8"))
+    except (OSError, ValueError):
+        summary = {}
+    if any(summary.get(key) != value for key, value in job.items()):
+        raise UserError(
+            f"{folder} holds a run of another model, data or keep; repeat its command to resume "
+            "it, or choose another --out"
+        )
+    return loading.load(folder / START), summary
+
+
+def _store(
+    folder: Path, model: keras.Model, summary: dict[str, Any]
+) -> tuple[keras.Model, dict[str, Any]]:
+    with _files.replacing(folder / START) as temporary:
+        model.save(temporary)
+    with _files.replacing(folder / PLOT) as temporary:
+        plot.layers(summary["layers"]).savefig(temporary)
+    _files.write_text(folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+    return model, summary

@@ -1,0 +1,50 @@
+"""A functional model as a list of calls, which can be run one at a time."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+
+from keras_highway.layers._common import Tensor
+from keras_highway.zoo import graph
+
+Values = dict[int, Tensor]
+"""By the `id` of the model's symbolic tensor."""
+
+
+class Step(NamedTuple):
+    node: Any
+    spent: tuple[int, ...]
+    """The values that no later step needs."""
+
+    @property
+    def operation(self) -> Any:
+        return self.node.operation
+
+    @property
+    def input(self) -> Tensor:
+        return self.node.input_tensors[0]
+
+    @property
+    def output(self) -> Tensor:
+        return self.node.outputs[0]
+
+    def run(self, values: Values, replacements: Sequence[Any] = ()) -> None:
+        """Adds its results to `values`. `replacements` are called in a row, in its place."""
+        first, *others = replacements or [self.operation]
+        args, kwargs = self.node.arguments.fill_in(values)
+        result = first(*args, **kwargs)
+        for layer in others:
+            result = layer(result)
+        values.update(zip(map(id, self.node.outputs), keras.tree.flatten(result), strict=True))
+        for key in self.spent:
+            del values[key]
+
+
+def steps_of(model: keras.Model) -> list[Step]:
+    """Of a model with no other inside it, each after those that it needs."""
+    histories = (tensor._keras_history for tensor in graph.lineage(model.outputs).values())
+    found = {id(n): n for n in (op._inbound_nodes[index] for op, index, _ in histories)}
+    nodes = [node for node in found.values() if node.input_tensors]
+    last_use = {id(tensor): node for node in nodes for tensor in node.input_tensors}
+    return [Step(n, tuple(key for key, user in last_use.items() if user is n)) for n in nodes]
