@@ -16,6 +16,7 @@ __all__ = [
     "UserError",
     "analysis",
     "compress",
+    "estimators",
     "evaluate",
     "export",
     "layers",
@@ -39,7 +40,7 @@ _FUNCTIONS = {
 }
 
 if TYPE_CHECKING:
-    from keras_highway import analysis, layers, serving, tuning, zoo
+    from keras_highway import analysis, estimators, layers, serving, tuning, zoo
     from keras_highway.compression.compressing import compress
     from keras_highway.inference.evaluation import evaluate
     from keras_highway.inference.prediction import predict, predict_frame

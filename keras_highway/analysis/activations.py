@@ -10,6 +10,7 @@ from keras import ops
 from keras_highway.analysis.watching import trace, walk, watch
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers._common import Tensor
+from keras_highway.layers.ensemble import StackedBottleneck, StackedZeroBiasReLU
 from keras_highway.layers.maxout import Maxout
 
 _BINS = 60
@@ -48,7 +49,11 @@ def activation_statistics(model: keras.Model, x: Any) -> dict[str, ActivationSta
     candidates = {path: layer for path, layer, _ in walk(model) if _is_hidden(layer, model)}
     ranks: dict[str, int] = {}
     trace(model, x, candidates, lambda name, _, y: ranks.update({name: len(y.shape)}))
-    tallies = {name: _Tally() for name, rank in ranks.items() if rank == 2}
+    tallies = {
+        name: _Tally()
+        for name, rank in ranks.items()
+        if rank == 2 or isinstance(candidates[name], StackedZeroBiasReLU | StackedBottleneck)
+    }
     if tallies:
         hidden = {name: candidates[name] for name in tallies}
         # The bins depend on the range, so it takes two passes to hold no more than a batch.
@@ -65,7 +70,9 @@ def _is_hidden(layer: keras.Layer, model: keras.Model) -> bool:
 
 
 def _array(y: Tensor) -> np.ndarray:
-    return ops.convert_to_numpy(ops.cast(y, "float32"))
+    """A row for each example, with the units of an ensemble's members side by side."""
+    array = ops.convert_to_numpy(ops.cast(y, "float32"))
+    return np.hstack(array) if array.ndim == 3 else array
 
 
 class _Tally:

@@ -12,7 +12,9 @@ from keras_highway import layers
 from keras_highway.analysis.watching import trace, walk
 from keras_highway.errors import UserError
 from keras_highway.layers._common import Tensor, channel_axis
+from keras_highway.layers.ensemble import STACKED
 from keras_highway.layers.preprocessing import Standardization
+from keras_highway.layers.table_embedding import TableEmbedding
 
 _STATISTICS = (Standardization, layers.PCAWhitening, keras.layers.Normalization)
 _TRANSPOSED = (keras.layers.Conv1DTranspose, keras.layers.Conv2DTranspose)
@@ -45,6 +47,8 @@ def parameters(model: keras.Model) -> int:
             fitted.update((id(layer.moving_mean), id(layer.moving_variance)))
         elif isinstance(layer, _STATISTICS):
             fitted.update(map(id, layer.weights))
+        elif isinstance(layer, TableEmbedding):
+            fitted.update(map(id, layer.statistics))
     return sum(math.prod(weight.shape) for weight in model.weights if id(weight) not in fitted)
 
 
@@ -64,6 +68,8 @@ def multiply_adds(model: keras.Model, x: np.ndarray | None = None) -> int:
         positions = math.prod(shape) // shape[channel_axis(data_format)]
         names = ("kernel", "depthwise_kernel", "pointwise_kernel")
         kernels = [getattr(layer, name) for name in names if hasattr(layer, name)]
+        if kernels[0].name == STACKED:  # The first axis is the members', not a position's.
+            positions //= shape[0]
         counts.append(positions * sum(math.prod(kernel.shape) for kernel in kernels))
 
     trace(model, random_inputs(model, 1) if x is None else x, linear, count)

@@ -1,7 +1,16 @@
 """Keras layers for gated highway networks and Z-Lin. They run on any backend."""
 
 # Models from the zoo hold these too. They are imported so that Keras can load such models.
-from keras_highway.layers import any_size, batch_norm, maxout, metadata, residual_block, table  # noqa: F401
+from keras_highway.layers import (  # noqa: F401
+    any_size,
+    batch_norm,
+    ensemble,
+    maxout,
+    metadata,
+    residual_block,
+    table,
+    table_embedding,
+)
 from keras_highway.layers.blocks import HighwayBlock, HWCCBlock, HWGCBlock
 from keras_highway.layers.bottleneck import LinearBottleneck
 from keras_highway.layers.gate import HighwayGate

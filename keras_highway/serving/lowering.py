@@ -16,7 +16,7 @@ from keras import layers as stock
 from keras import tree
 
 from keras_highway import layers
-from keras_highway.layers import metadata
+from keras_highway.layers import ensemble, metadata
 from keras_highway.layers._common import Shape, Tensor, channel_axis
 from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.layers.maxout import Maxout
@@ -119,6 +119,43 @@ def _dense(layer: Any, _: Shape, x: Node) -> Node:
 def _zero_bias(layer: Any, _: Shape, x: Node) -> Node:
     z = Linear([x], _array(layer.kernel))
     return Call([z], functools.partial(threshold_linear, threshold=layer.threshold))
+
+
+class _Members(Call):
+    """The stacked results of an ensemble's members.
+
+    Runtimes quantise plain products only, so the next layer takes each member from `inputs`, and
+    the stack is never made.
+    """
+
+
+def _fork(layer: Any, _: Shape, x: Node) -> Node:
+    pairs = zip(_array(layer.scale) * ensemble.GAIN, _array(layer.shift), strict=True)
+    return _members([Affine([x], scale, shift, -1) for scale, shift in pairs])
+
+
+def _members(nodes: list[Node]) -> Node:
+    return _Members(nodes, lambda *values: tf.stack(values))
+
+
+def _stacked(layer: Any, _: Shape, x: Node) -> Node | None:
+    if not isinstance(x, _Members) or getattr(layer, "threshold", 0):
+        return None
+    kernels, biases = _array(layer.kernel), _array(getattr(layer, "bias", None))
+    activation = keras.activations.relu if hasattr(layer, "threshold") else keras.activations.linear
+    nodes = []
+    for index, (source, kernel) in enumerate(zip(x.inputs, kernels, strict=True)):
+        y = Linear([source], kernel, None if biases is None else biases[index])
+        if isinstance(source, Affine) and y.bias is None:
+            y = Linear(source.inputs, source.scale[:, None] * kernel, source.shift @ kernel)
+        nodes.append(_activated(y, activation))
+    return _members(nodes)
+
+
+def _join(layer: Any, _: Shape, x: Node) -> Node | None:
+    if not isinstance(x, _Members):
+        return None
+    return Call([*x.inputs], lambda *values: tf.concat(values, -1) * (1 / len(values)), exact=True)
 
 
 def _standardization(layer: Any, shape: Shape, x: Node) -> Node:
@@ -272,6 +309,9 @@ _RULES: dict[type, Rule] = {
     stock.ZeroPadding2D: _zero_padding,
     stock.Activation: lambda layer, _, x: _activated(x, layer.activation),
     layers.ZeroBiasReLU: _zero_bias,
+    ensemble.Fork: _fork,
+    **_for(_stacked, ensemble.StackedZeroBiasReLU, ensemble.StackedBottleneck),
+    ensemble.Join: _join,
     layers.PCAWhitening: _whitening,
     Standardization: _standardization,
 }

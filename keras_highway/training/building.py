@@ -17,6 +17,7 @@ from keras_highway.layers import PCAWhitening
 from keras_highway.layers.metadata import Description, Metadata
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.layers.table import Column, TableEncoder
+from keras_highway.layers.table_embedding import TableEmbedding
 from keras_highway.training import pretraining
 from keras_highway.training.cache import StageCache
 from keras_highway.training.recipe import Recipe
@@ -112,7 +113,7 @@ def initial_model(recipe: Recipe, data: Dataset, cache: StageCache, key: object)
 def adapt(model: keras.Model, split: Split) -> None:
     """Fits those of the model's preprocessing layers that have no statistics yet."""
     for layer in graph.layers(model):
-        if isinstance(layer, Standardization) and not layer.fitted:
+        if isinstance(layer, Standardization | TableEmbedding) and not layer.fitted:
             layer.adapt(_outputs(graph.layers_before(model, layer), split))
         elif isinstance(layer, PCAWhitening) and not layer.fitted:
             _whiten(layer, graph.layers_before(model, layer), split)

@@ -12,11 +12,11 @@ from keras_highway.analysis.gates import GateLogger
 from keras_highway.data.dataset import Dataset
 from keras_highway.inference.predictor import Predictor
 from keras_highway.tasks.task import direction
-from keras_highway.training import building, freezing, head, loop, scaling
+from keras_highway.training import building, freezing, head, loop, members, scaling
 from keras_highway.training.averaging import averaged
+from keras_highway.training.calibration import calibrate, calibrated
 from keras_highway.training.callbacks import Callbacks
 from keras_highway.training.distillation import Distillation
-from keras_highway.training.objectives import Supervised
 from keras_highway.training.session import Session
 from keras_highway.training.teaching import TaughtDataset
 from keras_highway.zoo import graph, heads
@@ -94,10 +94,12 @@ def _run(
     metric = recipe.chosen_metric(task) or "loss"
     shown = dict.fromkeys(["loss", task.running_metric, task.metrics[0], metric, *monitored])
 
-    objective, split = Supervised(spec, recipe, data.train), data.train
+    objective, split = members.supervised(spec, recipe, data.train), data.train
     if isinstance(data, TaughtDataset):
         with session.cluster.scope():
             objective, split = Distillation(spec, recipe, data, session.policy), data.lessons
+
+    calibration = data.validation if recipe.calibrate else None
 
     class Validating(Callbacks):
         averages: keras.Optimizer | None = None
@@ -107,7 +109,7 @@ def _run(
             self.averages = optimizer if recipe.ema else None
 
         def after_epoch(self, row: dict[str, Any]) -> bool:
-            with averaged(self.averages, objective.trainable):
+            with averaged(self.averages, objective.trainable), calibrated(predictor, calibration):
                 return self.judge(row)
 
         def judge(self, row: dict[str, Any]) -> bool:
@@ -137,6 +139,7 @@ def _run(
     loop.run_stage(session, STAGE, objective, recipe, split, observer)
     if observer.averages:
         observer.averages.finalize_variable_values(objective.trainable)
+    calibrate(predictor, calibration)
     # EarlyStopping puts its own best weights back, which then stand in place of the recipe's.
     if any(getattr(callback, "restore_best_weights", False) for callback in callbacks):
         state.best = []

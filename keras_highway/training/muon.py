@@ -1,4 +1,4 @@
-"""Muon (Jordan and others, 2024) for convolution kernels, which Keras's own leaves to Adam."""
+"""Muon (Jordan and others, 2024) for kernels of convolutions and ensembles, unlike Keras's own."""
 
 import math
 from typing import Any
@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_highway.layers._common import Tensor
+from keras_highway.layers.ensemble import STACKED
 
 QUINTIC = (3.4445, -4.7750, 2.0315)
 """Five rounds of this polynomial bring all but the smallest singular values to about 1."""
@@ -32,27 +33,36 @@ class Muon(keras.optimizers.Adam):
             self.add_variable_from_reference(v, "kernel_momentum") if len(v.shape) > 2 else None
             for v in variables
         ]
+        self.stacked = [variable.name == STACKED for variable in variables]
 
     def update_step(self, gradient: Tensor, variable: Tensor, learning_rate: Tensor) -> None:
-        momentum = self.kernel_momentums[self._get_variable_index(variable)]
+        index = self._get_variable_index(variable)
+        momentum = self.kernel_momentums[index]
         if momentum is None:
             super().update_step(gradient, variable, learning_rate)
             return
         moved = self.beta_1 * momentum + gradient
         self.assign(momentum, moved)
-        matrix = ops.reshape(gradient + self.beta_1 * moved, (-1, variable.shape[-1]))
-        rate = learning_rate * ADAM_RMS * math.sqrt(max(matrix.shape))
+        matrix = gradient + self.beta_1 * moved
+        if not self.stacked[index]:
+            matrix = ops.reshape(matrix, (-1, variable.shape[-1]))
+        rate = learning_rate * ADAM_RMS * math.sqrt(max(matrix.shape[-2:]))
         step = ops.cast(orthogonalised(matrix, self.orthogonal_dtype), variable.dtype)
         self.assign_sub(variable, ops.reshape(rate * step, variable.shape))
 
 
 def orthogonalised(matrix: Tensor, dtype: str) -> Tensor:
-    """`matrix` with its singular vectors kept and its singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return ops.transpose(orthogonalised(ops.transpose(matrix), dtype))
+    """`matrix`, or each of a stack, with its singular vectors kept and its values near 1."""
+    if matrix.shape[-2] > matrix.shape[-1]:
+        return _transposed(orthogonalised(_transposed(matrix), dtype))
     a, b, c = QUINTIC
-    x = ops.cast(matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-7), dtype)
+    norm = ops.sqrt(ops.sum(ops.square(matrix), axis=(-2, -1), keepdims=True))
+    x = ops.cast(matrix / (norm + 1e-7), dtype)
     for _ in range(5):
-        gram = x @ ops.transpose(x)
+        gram = x @ _transposed(x)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
     return x
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    return ops.transpose(matrix, (0, 2, 1) if len(matrix.shape) == 3 else (1, 0))

@@ -13,8 +13,9 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.data.images.conversion import Form
 from keras_highway.errors import UserError
 from keras_highway.layers import ZeroBiasReLU
+from keras_highway.layers.ensemble import Fork
 from keras_highway.layers.whitening import check_width
-from keras_highway.training import fine_tuning, recipe_files, teaching
+from keras_highway.training import fine_tuning, recipe_files, table_recipe, teaching
 from keras_highway.training.recipe import Recipe
 from keras_highway.zoo import graph, loading, pretrained, registry, transfer
 from keras_highway.zoo.spec import ModelSpec
@@ -73,6 +74,7 @@ def plan(
     )
     default = family.default_recipe(dataset.shape) if family else _default_for(model, dataset.shape)
     defaults = recipe_files.sized(default, len(dataset.train))
+    defaults |= table_recipe.defaults(default, defaults, dataset, bool(draft.class_weight))
     if draft.weights or not draft.model:
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or (spec and spec.is_trained):
@@ -101,6 +103,8 @@ def _own(model: keras.Model) -> ModelSpec:
 
 def _default_for(model: keras.Model, shape: tuple[int, ...]) -> str:
     """The default recipe of the zoo's model that a user's own is most like."""
+    if graph.find_layer(model, Fork):
+        return registry.entry("zlin_table").architecture.default_recipe(shape)
     convolves = any(len(weight.shape) > 2 for weight in model.trainable_weights)
     name = "hwcc19" if convolves else "zlin" if graph.find_layer(model, ZeroBiasReLU) else "mlp"
     return registry.entry(name).architecture.default_recipe(shape)

@@ -72,6 +72,7 @@ class Recipe:
     patience: Whole = 0
     metric: str = ""
     ema: Rate = 0.0
+    calibrate: bool = False
     freeze: Literal["none", "early", "body", "all_but_gates"] = "none"
     head_first: bool = False
 

@@ -21,6 +21,7 @@ _LENGTHS = {
     "default-recovery": (270_000, 1, 15),
     "default-recovery-dense": (500_000, 1, 15),
     "default-table": (30_000_000, 3, 100),
+    "default-zlin-table": (500_000, 5, 80),
 }
 """The examples that a default recipe aims to see, and its fewest and most epochs."""
 

@@ -13,6 +13,7 @@ from keras_highway.training.recipe import Recipe
 from keras_highway.training.train import pretrain
 from keras_highway.tuning import space as spaces
 from keras_highway.zoo import architectures, create_model, hwcc19, registry
+from keras_highway.zoo.tabular import ZLinTable
 
 _ENDS = set(inspect.signature(hwcc19).parameters) - {"arguments"}
 """The arguments of `keras.applications`."""
@@ -23,7 +24,7 @@ class _HyperZoo(keras_tuner.HyperModel):
     pretrain_epochs = 0
 
     def __init__(
-        self, model: str, family: type, space: spaces.Source | None, arguments: dict[str, Any]
+        self, model: str, family: Any, space: spaces.Source | None, arguments: dict[str, Any]
     ) -> None:
         super().__init__(name=arguments.get("name"), tunable=arguments.pop("tunable", True))
         net = registry.entry(model).architecture
@@ -103,7 +104,7 @@ class HyperZLin(_HyperZoo):
     """A Z-Lin network whose `bottleneck`, `units` and `learning_rate` a tuner chooses.
 
     Args:
-        model: "zlin", "zlin_deep", "zlin_higgs" or "relu_lin".
+        model: "zlin", "zlin_deep", "zlin_higgs", "zlin_table" or "relu_lin".
         space, **arguments: As for `HyperHighway`.
         pretrain_epochs: Of each hidden layer, before `model.fit`.
 
@@ -118,5 +119,5 @@ class HyperZLin(_HyperZoo):
         pretrain_epochs: int = 0,
         **arguments: Any,
     ) -> None:
-        super().__init__(model, architectures.ZLin, space, arguments)
+        super().__init__(model, (architectures.ZLin, ZLinTable), space, arguments)
         self.pretrain_epochs = pretrain_epochs

@@ -14,6 +14,7 @@ from keras_highway.zoo import hub as _hub
 from keras_highway.zoo.pretrained import register as _register
 from keras_highway.zoo.registry import create_model, list_models
 from keras_highway.zoo.registry import factory as _factory
+from keras_highway.zoo.tabular import ZLinTable as _ZLinTable
 
 hwcc19 = _factory("hwcc19", _a.Highway(_a.LAYERS_19, block="hwcc"))
 hwcc32 = _factory("hwcc32", _a.Highway(_a.LAYERS_32, block="hwcc"))
@@ -43,6 +44,7 @@ for _weights in _hub.IMAGENET:
 zlin = _factory("zlin", _a.ZLin())
 zlin_deep = _factory("zlin_deep", _a.ZLin(pairs=3, dropout=0.1))
 zlin_higgs = _factory("zlin_higgs", _a.ZLIN_HIGGS, _a.HIGGS)
+zlin_table = _factory("zlin_table", _ZLinTable(), _a.HIGGS)
 relu_lin = _factory("relu_lin", _a.ZLin(zero_bias=False, normalize=False))
 mlp = _factory("mlp", _a.MLP())
 

@@ -104,7 +104,7 @@ def build(
         x = _POOLS[pooling](name=f"{pooling}_pool")(x)
     if interface.include_top:
         # The head draws its seed before the dropout does, as stored recipes expect.
-        x = _head(interface, entry.classes)(dense.drop(x, family.dropout, "top"))
+        x = _head(interface, entry.classes)(dense.drop(x, family.top_dropout, "top"))
 
     theirs = {id(tensor) for tensor in graph.upstream(start)}
     own = [graph.producer(tensor)[0] for tensor in graph.upstream(x) if id(tensor) not in theirs]

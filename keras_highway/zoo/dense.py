@@ -9,18 +9,23 @@ from keras_highway.errors import UserError
 from keras_highway.layers import ContrastNormalization, LinearBottleneck, PCAWhitening, ZeroBiasReLU
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.batch_norm import FusedBatchNormalization
+from keras_highway.layers.ensemble import Fork, Join, StackedBottleneck, StackedZeroBiasReLU
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.layers.table import TableEncoder
+from keras_highway.layers.table_embedding import TableEmbedding
 from keras_highway.zoo.architectures import MLP, Dense, ZLin
 from keras_highway.zoo.family import Columns
 from keras_highway.zoo.merging import merge
+from keras_highway.zoo.tabular import ZLinTable
+
+MOST_BINS, MOST_DIMENSIONS = 2048, 512
+"""Of all of a table's numbers together. These bound the work on a table of very many columns."""
 
 
 def scale(x: Tensor, columns: Columns) -> Tensor:
     """Images are contrast normalised, vectors standardised, and a table's rows encoded."""
-    if None in x.shape[1:]:
-        raise UserError(f"a dense model needs a fixed input shape, not {x.shape[1:]}")
+    _check_fixed(x)
     if columns:
         return TableEncoder(columns)(x)
     if len(x.shape) == 2:
@@ -33,6 +38,22 @@ def prepared(x: Tensor, net: Dense, columns: Columns) -> Tensor:
     """Raw input as the first hidden layer takes it."""
     x, whitening = scale(x, columns), net.whitening()
     return PCAWhitening(*whitening, name="whitening")(x) if whitening else x
+
+
+def embedded(x: Tensor, net: ZLinTable, columns: Columns) -> Tensor:
+    """Raw input as `zlin_table` takes it. Each pixel of an image is a column."""
+    _check_fixed(x)
+    if len(x.shape) > 2:
+        x = keras.layers.Flatten(dtype="float32", name="flatten")(x)
+    numbers = max(x.shape[1] - sum(c.categories is not None for c in columns or ()), 1)
+    bins = min(net.bins, max(MOST_BINS // numbers, 4))
+    dimensions = min(net.dimensions, max(MOST_DIMENSIONS // numbers, 1))
+    return TableEmbedding(columns, bins, dimensions)(x)
+
+
+def _check_fixed(x: Tensor) -> None:
+    if None in x.shape[1:]:
+        raise UserError(f"a dense model needs a fixed input shape, not {x.shape[1:]}")
 
 
 def drop(x: Tensor, rate: float, before: str) -> Tensor:
@@ -53,6 +74,18 @@ def zlin(x: Tensor, net: ZLin) -> Tensor:
         else:
             x = keras.layers.Dense(net.units, "relu", name=name)(x)
     return x
+
+
+def ensemble(x: Tensor, net: ZLinTable) -> Tensor:
+    x = Fork(net.members, name="fork")(x)
+    for index in range(net.pairs + 1):
+        if index:
+            x = StackedBottleneck(net.bottleneck, use_bias=True, name=f"bottleneck{index}")(x)
+        x = StackedZeroBiasReLU(net.units, name=f"wide{index + 1}")(x)
+        if net.dropout:  # One mask serves all members, whose units have nothing in common.
+            mask = (1, None, net.units)
+            x = keras.layers.Dropout(net.dropout, mask, name=f"wide{index + 1}_dropout")(x)
+    return Join(name="join")(x)
 
 
 def mlp(x: Tensor, net: MLP) -> Tensor:

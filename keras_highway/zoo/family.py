@@ -38,6 +38,11 @@ class Family(abc.ABC):
     def fewest_weights(self) -> float:
         """A rough count, by which an absurd size is refused before any memory is taken."""
 
+    @property
+    def top_dropout(self) -> float:
+        """The rate between the features and the head."""
+        return self.dropout
+
     def search_space(self) -> dict[str, Any]:
         """The arguments that `tune` varies by default, as in a space file."""
         return {}

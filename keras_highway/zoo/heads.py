@@ -11,6 +11,7 @@ from keras_highway.errors import UserError
 from keras_highway.layers import metadata
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.blocks import GatedMerge
+from keras_highway.layers.ensemble import Join
 from keras_highway.layers.maxout import Maxout
 from keras_highway.layers.metadata import Described, Description, Metadata
 from keras_highway.tasks.task import Activation
@@ -35,7 +36,7 @@ _NORMALISING = (
     *(layers.ContrastNormalization, stock.MaxPooling2D, stock.AveragePooling2D),
 )
 _HIDDEN = (
-    *(layers.ZeroBiasReLU, layers.LinearBottleneck, GatedMerge, Maxout),
+    *(layers.ZeroBiasReLU, layers.LinearBottleneck, GatedMerge, Join, Maxout),
     *(stock.ReLU, stock.PReLU, stock.LeakyReLU, stock.ELU),
 )
 

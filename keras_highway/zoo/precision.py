@@ -8,10 +8,12 @@ from keras_highway.layers import PCAWhitening
 from keras_highway.layers.metadata import Metadata
 from keras_highway.layers.preprocessing import Standardization
 from keras_highway.layers.table import TableEncoder
+from keras_highway.layers.table_embedding import TableEmbedding
 
 _FULL_PRECISION = (
     Standardization,
     PCAWhitening,
+    TableEmbedding,
     TableEncoder,
     Metadata,
     keras.layers.Normalization,

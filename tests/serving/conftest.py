@@ -5,6 +5,7 @@ from described import labelled
 
 from keras_highway import serving, zoo
 from keras_highway.layers.table import Column
+from keras_highway.layers.table_embedding import TableEmbedding
 from keras_highway.serving import formats, version_folder
 from keras_highway.zoo import assembly
 
@@ -37,6 +38,8 @@ def _lifelike(model, x):
             layer.momentum = 0.0
         elif layer.name == "standardization":
             layer.adapt([x])
+        elif isinstance(layer, TableEmbedding):
+            layer.adapt(x.reshape(len(x), -1))
         elif layer.name == "whitening":
             mean, kernel = (random.normal(0, 0.1, w.shape) for w in layer.weights)
             layer.set_weights([mean, kernel])

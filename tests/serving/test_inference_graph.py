@@ -16,7 +16,7 @@ from keras_highway.serving import version_folder
 from keras_highway.serving.fold import inference_graph
 from keras_highway.serving.graph import Affine, Linear
 from keras_highway.serving.network import Network
-from keras_highway.zoo import architectures, loading, registry
+from keras_highway.zoo import loading, registry
 
 ONLY_DEEPER = ("hwgc_resnet34", "hwgc_resnet50", "resnet101", "resnet152", "densenet161")
 VARIANTS = [
@@ -48,7 +48,7 @@ def kernels(graph):
 )
 def test_every_zoo_model_keeps_its_result(name, arguments, lifelike, pixels):
     entry = registry.entry(name)
-    if isinstance(entry.architecture, architectures.Dense):
+    if hasattr(entry.architecture, "units"):
         small = {"units": 32, "input_shape": (6, 6, 3)}
         small |= {} if name == "mlp" else {"bottleneck": 8}
     else:

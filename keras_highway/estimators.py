@@ -1,0 +1,328 @@
+"""`zlin_table` with scikit-learn's interface.
+
+>>> cross_val_score(ZLinClassifier(), frame.drop(columns="sold"), frame["sold"])
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import logging
+import threading
+from collections.abc import Iterator, Mapping
+from numbers import Integral
+from typing import Any, Self
+
+import keras
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, validation
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+
+from keras_highway._text import logger
+from keras_highway.data import sources
+from keras_highway.data.dataset import Indexed
+from keras_highway.data.options import SourceOptions
+from keras_highway.data.tables.reading import read_inputs
+from keras_highway.data.weighted import Weighted
+from keras_highway.errors import UserError
+from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.tasks.multilabel import THRESHOLD
+from keras_highway.training.recipe import Recipe
+from keras_highway.training.train import train
+from keras_highway.zoo.spec import ModelSpec
+
+__all__ = ["ZLinClassifier", "ZLinRegressor"]
+
+_MODEL = "zlin_table"
+
+
+class _ZLin(BaseEstimator):
+    def __init__(
+        self,
+        *,
+        members: int | None = None,
+        units: int | None = None,
+        bottleneck: int | None = None,
+        pairs: int | None = None,
+        dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        patience: int | None = None,
+        validation: float | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.members, self.units, self.bottleneck, self.pairs = members, units, bottleneck, pairs
+        self.dropout, self.epochs, self.batch_size = dropout, epochs, batch_size
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.patience, self.validation = patience, validation
+        self.random_state, self.verbose = random_state, verbose
+
+    @property
+    def model_(self) -> keras.Model:
+        """The trained model, which `keras_highway.export` and `keras_highway.predict` take."""
+        return self._trained.model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_trained")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        """The same, for scikit-learn 1.5."""
+        return {"allow_nan": True}
+
+    def _frame(self, X: Any, fitting: bool) -> pd.DataFrame:
+        """`X`, checked as scikit-learn does, with its columns as the model calls them."""
+        if not isinstance(X, pd.DataFrame):
+            X = _as_frame(X)
+        if hasattr(validation, "validate_data"):
+            validation.validate_data(self, X, reset=fitting, skip_check_array=True)
+        else:  # scikit-learn 1.5
+            self._validate_data(X, reset=fitting, cast_to_ndarray=False)
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
+        return X.set_axis(list(names), axis=1).reset_index(drop=True)
+
+    def _training_frame(self, X: Any, y: Any) -> pd.DataFrame:
+        vars(self).pop("_trained", None)
+        if y is None:
+            raise UserError("fit requires y to be passed, but the target y is None")
+        return self._frame(X, fitting=True)
+
+    def _fit(self, frame: pd.DataFrame, y: np.ndarray, weights: np.ndarray, task: str) -> None:
+        check_consistent_length(frame, y)
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        settings = {k: v for k, v in self.get_params().items() if v is not None}
+        for key in ("random_state", "verbose", "class_weight"):
+            settings.pop(key, None)
+        seed = int(seed) % 2**31
+        settings |= {"task": task, "seed": seed, "split_seed": seed}
+        options = Recipe().updated({"model": _MODEL, **settings}).options
+        if not weights.all():
+            frame, y, weights = frame[weights > 0], y[weights > 0], weights[weights > 0]
+
+        with _SILENCE.unless(self.verbose):
+            data = sources.load((frame, y), None, options)
+            if weights.min() < weights.max():
+                splits = {"train": data.train, "validation": data.validation}
+                weighted: dict[str, Any] = {
+                    name: Weighted(split.inputs, split.labels, split.rows, weights=weights)
+                    for name, split in splits.items()
+                    if isinstance(split, Indexed)
+                }
+                data = dataclasses.replace(data, **weighted)
+            run = train(_MODEL, data, **settings)
+        self._trained, self.history_ = _Trained(run.model), run.history
+
+    def _answers(self, X: Any) -> np.ndarray:
+        validation.check_is_fitted(self)
+        frame = self._frame(X, fitting=False)
+        with _SILENCE.unless(self.verbose):
+            return self._trained(frame).astype("float64")
+
+
+class ZLinClassifier(ClassifierMixin, _ZLin):
+    """`zlin_table` for classes, or for several labels as columns of 0 and 1.
+
+    `X` is an array or a DataFrame, which may hold words, dates and missing values.
+
+    Args:
+        members, units, bottleneck, pairs, dropout: As for `zoo.zlin_table`.
+        epochs, batch_size, learning_rate, weight_decay, patience: As in a recipe. For these and
+            the above, None is the default for the size of the table.
+        validation: The share of the rows that decides when to stop, by default a tenth.
+        class_weight: "balanced", or a weight for each class.
+        random_state: Decides the initial weights, the validation rows and the order of the rows.
+        verbose: Whether to show how each column was read, the progress, and warnings.
+
+    Attributes:
+        classes_: In the order of `predict_proba`'s columns.
+        model_: The Keras model.
+        history_: The figures of each epoch.
+    """
+
+    def __init__(
+        self,
+        *,
+        members: int | None = None,
+        units: int | None = None,
+        bottleneck: int | None = None,
+        pairs: int | None = None,
+        dropout: float | None = None,
+        epochs: int | None = None,
+        batch_size: int | None = None,
+        learning_rate: float | None = None,
+        weight_decay: float | None = None,
+        patience: int | None = None,
+        validation: float | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            members=members,
+            units=units,
+            bottleneck=bottleneck,
+            pairs=pairs,
+            dropout=dropout,
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            weight_decay=weight_decay,
+            patience=patience,
+            validation=validation,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row is seen in proportion to its `sample_weight`, in training and in validation."""
+        frame = self._training_frame(X, y)
+        y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(y)
+        weights = _weights(sample_weight, len(y))
+        self._flags = y.dtype if type_of_target(y) == "multilabel-indicator" else None
+        if self._flags is None:
+            y = validation.column_or_1d(y, warn=True)
+        if self.class_weight is not None:
+            weights = _weights(weights * compute_sample_weight(self.class_weight, y), len(y))
+
+        if self._flags is not None:
+            self.classes_ = np.arange(y.shape[1])
+            self._fit(frame, y.astype("int64"), weights, "multilabel")
+            return self
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        self._taught = np.unique(codes[weights > 0])
+        if len(self._taught) < 2:
+            raise UserError("there is only one class to learn from; give rows of two or more")
+        self._fit(frame, codes, weights, "classification")
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`."""
+        answers = self._answers(X)
+        if self._flags is not None:
+            return answers
+        probabilities = np.zeros((len(answers), len(self.classes_)))
+        probabilities[:, self._taught] = answers / answers.sum(axis=1, keepdims=True)
+        return probabilities
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row, or its labels."""
+        probabilities = self.predict_proba(X)
+        if self._flags is not None:
+            return (probabilities > THRESHOLD).astype(self._flags)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        return {"multilabel": True}
+
+
+class ZLinRegressor(RegressorMixin, _ZLin):
+    """`zlin_table` for one number or several.
+
+    It has the arguments and attributes of `ZLinClassifier`, but for those about classes.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A row is seen in proportion to its `sample_weight`, in training and in validation."""
+        frame = self._training_frame(X, y)
+        y = check_array(y, ensure_2d=False, dtype="float64", input_name="y")
+        self._target_shape = y.shape[1:]
+        self._fit(frame, y, _weights(sample_weight, len(y)), "regression")
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """In the shape and the units of `y`."""
+        return self._answers(X).reshape(-1, *self._target_shape)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _more_tags(self) -> dict[str, Any]:
+        return {"multioutput": True}
+
+
+class _Trained:
+    """A model that stays compiled between calls, and is pickled without that."""
+
+    def __init__(self, model: keras.Model) -> None:
+        self.model, self.predictor = model, Predictor(ModelSpec(model))
+
+    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
+        rows = read_inputs(frame, SourceOptions(), self.predictor.spec.columns or ())[0]
+        return finite(self.predictor(rows))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Trained, (self.model,)
+
+
+def _as_frame(X: Any) -> pd.DataFrame:
+    """Anything like an array. Each column of objects gets the type of its own cells."""
+    if isinstance(X, list | tuple):
+        X = np.array(X, object)  # NumPy would make text of the numbers beside a word.
+    # Missing values are welcome, and scikit-learn renamed the argument that says so.
+    with sklearn.config_context(assume_finite=True):
+        array = check_array(X, dtype=None, input_name="X")
+    if array.dtype == object:
+        for cell in itertools.filterfalse(pd.api.types.is_scalar, array.flat):
+            raise TypeError(
+                "each cell of the argument must be a string, a number or a date, not a "
+                + type(cell).__name__
+            )
+    # A frame of another library, such as Polars, has names too.
+    return pd.DataFrame(array, columns=getattr(X, "columns", None)).infer_objects()
+
+
+def _weights(given: Any, rows: int) -> np.ndarray:
+    if given is None:
+        return np.ones(rows)
+    given = np.full(rows, given) if np.isscalar(given) else given
+    weights = check_array(given, ensure_2d=False, dtype="float64", input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise UserError(f"sample_weight has shape {weights.shape}; give {rows} weights")
+    if weights.min() < 0 or not weights.any():
+        raise UserError("weights must not be negative, nor all zero; give some above zero")
+    return weights
+
+
+class _Silence:
+    """Quietens the package's logger for as long as any thread asks for that."""
+
+    def __init__(self) -> None:
+        self._lock, self._askers, self._level = threading.Lock(), 0, logging.NOTSET
+
+    @contextlib.contextmanager
+    def unless(self, verbose: bool) -> Iterator[None]:
+        self._count(not verbose)
+        try:
+            yield
+        finally:
+            self._count(-(not verbose))
+
+    def _count(self, change: int) -> None:
+        with self._lock:
+            self._level = self._level if self._askers else logger.level
+            self._askers += change
+            logger.setLevel(logging.ERROR if self._askers else self._level)
+
+
+_SILENCE = _Silence()

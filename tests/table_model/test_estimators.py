@@ -1,0 +1,91 @@
+"""`ZLinClassifier` and `ZLinRegressor`."""
+
+import logging
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import compose, model_selection, pipeline
+
+import keras_highway
+from keras_highway.estimators import ZLinClassifier, ZLinRegressor
+
+TINY = {
+    "members": 2,
+    "units": 16,
+    "pairs": 0,
+    "epochs": 10,
+    "learning_rate": 0.03,
+    "random_state": 0,
+}
+
+
+@pytest.fixture(scope="module")
+def frame():
+    random = np.random.default_rng(0)
+    columns = {
+        "colour": random.choice(["red", "blue", None], 200),
+        "target": np.where(random.random(200) < 0.1, np.nan, random.normal(size=200)),
+        "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(99, size=200), "D"),
+    }
+    return pd.DataFrame(columns, index=np.arange(200) % 7)
+
+
+def test_a_frame_with_words_gaps_and_dates_in_silence(frame, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    y = np.where(frame["colour"] == "red", "NA", " None")
+    level = logging.getLogger("keras_highway").level
+    model = ZLinClassifier(**TINY).fit(frame, y)
+    assert model.score(frame, y) == 1 and model.classes_.tolist() == [" None", "NA"]
+    new = pd.DataFrame({"colour": ["RED", "green", None], "target": [1e6, 0, None], "day": None})
+    probabilities = model.predict_proba(new)
+    np.testing.assert_allclose(probabilities[:, 1].round(), [1, 0, 0])
+    np.testing.assert_allclose(
+        pickle.loads(pickle.dumps(model)).predict_proba(new), probabilities, atol=1e-6
+    )
+    out, err = capfd.readouterr()
+    assert not out and "epoch" not in err and "Warning" not in err
+    assert not list(tmp_path.iterdir()) and logging.getLogger("keras_highway").level == level
+
+    own = keras_highway.predict_frame(model.model_, new)["probability_1"]
+    np.testing.assert_allclose(own, probabilities[:, 1], atol=1e-6)
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(new.rename(columns={"day": "night"}))
+
+
+def test_weights_move_a_regression_to_the_weighted_mean():
+    x, y = np.tile([[0.0], [0], [1], [1]], (100, 1)), np.tile([1000, 2000, 5000, -9e9], 100)
+    model = ZLinRegressor(**TINY, dropout=0, validation=0).fit(
+        x, y, sample_weight=np.tile([1, 4, 2, 0], 100)
+    )
+    np.testing.assert_allclose(model.predict([[0], [1]]), [1800, 5000], atol=120)
+
+
+def test_a_class_without_weight_keeps_its_column():
+    y = np.arange(90) % 3
+    model = ZLinClassifier(**TINY, class_weight={1: 0}).fit(y[:, None], y)
+    assert model.predict_proba([[0], [2]]).round().tolist() == [[1, 0, 0], [0, 0, 1]]
+
+
+def test_a_search_over_a_pipeline_that_gives_an_array_of_objects(frame):
+    columns = compose.make_column_transformer(("passthrough", ["colour", "target"]))
+    steps = pipeline.make_pipeline(columns, ZLinRegressor(**TINY))
+    split = [(np.arange(150), np.arange(150, 200))]
+    grid = {"zlinregressor__learning_rate": [1e-6, 0.03]}
+    search = model_selection.GridSearchCV(steps, grid, cv=split, refit=False, error_score="raise")
+    search.fit(frame, frame["target"].fillna(0) + (frame["colour"] == "red"))
+    assert search.best_index_ == 1 and search.best_score_ > 0.9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "weights", "message"),
+    [
+        ({"units": 0}, None, "units must"),
+        ({}, [1, -1, 1, 1], "negative"),
+        ({}, [1, 0, 1, 0], "one class"),
+    ],
+)
+def test_mistakes_are_named(arguments, weights, message):
+    with pytest.raises(ValueError, match=message):
+        ZLinClassifier(**arguments).fit(np.eye(4), [0, 1, 0, 1], weights)
