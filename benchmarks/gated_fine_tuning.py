@@ -16,8 +16,8 @@ import keras_highway
 from keras_highway.training.plan import plan
 
 MODEL = "hwgc_resnet18"
-SETTINGS: dict[str, Any] = {"weights": "imagenet", "image_size": 96, "train_scale": 0.67}
-SETTINGS |= {"limit": 500, "epochs": 5}
+SETTINGS: dict[str, Any] = {"weights": "imagenet", "image_size": 64, "train_scale": 1}
+SETTINGS |= {"limit": 500, "epochs": 3}
 BLOCKS = {"gated": "hwgc", "plain": "residual"}
 
 

@@ -4,7 +4,7 @@
     python benchmarks/timm_logits.py compare PICTURES logits.npz     # needs keras_highway
 
 The two steps may run in different environments. Both give their network the same pixels, from
-timm's own resize and crop. `compare` fails if any logit differs by 1e-3 or more. It also counts the
+the bicubic resize and crop that timm declares. `compare` fails if any logit differs by 1e-3 or more. It also counts the
 files to which `predict`, with our own resize, gives timm's class.
 """
 
@@ -20,17 +20,20 @@ TOLERANCE = 1e-3
 def reference(files: list[Path], out: Path) -> None:
     import timm
     import torch
-    from PIL import Image
+    from PIL import Image, ImageOps
 
     arrays = {}
     for depth in DEPTHS:
         model = timm.create_model(f"resnet{depth}.a1_in1k", pretrained=True).eval()
-        transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-        resize, crop = transform.transforms[:2]
-        pictures = [Image.open(file).convert("RGB") for file in files]
-        arrays["pixels"] = np.stack([crop(resize(picture)) for picture in pictures])
+        config = model.pretrained_cfg
+        side = config["input_size"][-1]
+        margin = (int(side / config["crop_pct"]) - side) // 2
+        whole = (side + 2 * margin,) * 2
+        fitted = (ImageOps.fit(Image.open(file).convert("RGB"), whole) for file in files)
+        arrays["pixels"] = np.stack([ImageOps.crop(picture, margin) for picture in fitted])
+        x = (arrays["pixels"] / 255 - config["mean"]) / config["std"]
         with torch.no_grad():
-            arrays[f"logits{depth}"] = model(torch.stack(list(map(transform, pictures)))).numpy()
+            arrays[f"logits{depth}"] = model(torch.tensor(x).float().permute(0, 3, 1, 2)).numpy()
     np.savez(out, **arrays)
 
 

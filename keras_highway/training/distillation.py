@@ -14,6 +14,7 @@ from keras_highway.training import augmentation
 from keras_highway.training.objectives import Supervised, any_size, takes_size
 from keras_highway.training.recipe import Recipe
 from keras_highway.training.teaching import TaughtDataset
+from keras_highway.zoo import heads
 from keras_highway.zoo.precision import with_policy
 from keras_highway.zoo.spec import ModelSpec
 
@@ -27,8 +28,10 @@ class Distillation(Supervised):
 
     def __init__(self, spec: ModelSpec, recipe: Recipe, data: TaughtDataset, policy: str) -> None:
         super().__init__(spec, recipe, data.train)
-        self.data, self.teacher = data, with_policy(data.teacher.model, policy)
+        self.data, head = data, heads.dense_head(data.teacher.model)
+        self.teacher = with_policy(data.teacher.model, policy, [head.name] if head else [])
         self.teacher.trainable = False
+        # The student's, and the teacher's. `train_scale` shrinks both, if the teacher allows it.
         self.shapes = data.shape, data.teacher_shape
         if recipe.train_scale != 1:
             own, theirs = (augmentation.scaled(s, recipe.train_scale) for s in self.shapes)

@@ -17,10 +17,10 @@ LATE_STAGES = 2
 def frozen(model: keras.Model, freeze: str) -> Iterator[None]:
     """Within it, those layers do not learn, and their batch normalisation keeps its statistics."""
     before = [(layer, layer.trainable) for layer in _with_parts(model)]
-    gates = [gate for gate in _gates(model) if gate.trainable and freeze == "all_but_gates"]
+    learning = [gate for gate in gates(model) if gate.trainable and freeze == "all_but_gates"]
     for layer in frozen_layers(model, freeze):
         layer.trainable = False
-    for gate in gates:
+    for gate in learning:
         gate.trainable = True
     try:
         yield
@@ -40,12 +40,12 @@ def frozen_layers(model: keras.Model, freeze: str) -> list[keras.layers.Layer]:
             raise UserError(f"{model.name} has no early stages to freeze; set freeze=none")
         layers = (graph.producer(tensor)[0] for tensor in graph.upstream(maps[-1]))
         return [layer for layer in layers if getattr(layer, "weights", ())]
-    if freeze == "all_but_gates" and not _gates(model):
+    if freeze == "all_but_gates" and not gates(model):
         raise UserError(f"{model.name} has no gates; set freeze=body to train its head alone")
     return [layer for layer in graph.layers(model) if layer.weights][:-1]
 
 
-def _gates(model: keras.Model) -> list[HighwayGate]:
+def gates(model: keras.Model) -> list[HighwayGate]:
     return [layer for layer in _with_parts(model) if isinstance(layer, HighwayGate)]
 
 

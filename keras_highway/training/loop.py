@@ -116,7 +116,7 @@ def _stepper(
 ) -> Stepper:
     cluster = session.cluster
     with cluster.scope():
-        optimizer = make_optimizer(schedule, objective.trainable, session.policy, each_step)
+        optimizer = make_optimizer(schedule, objective, session.policy, each_step)
     example_bytes = next(iter(split.batches(1)))[0].nbytes
     resident = None
     if hardware.gpu() and not cluster.strategy and isinstance(split, Indexed):

@@ -1,6 +1,7 @@
 """What a stage of training minimises: a task's loss, or an autoencoder's."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
 
 import keras
@@ -100,7 +101,8 @@ class Autoencoder(Objective):
     def __init__(
         self, encoder: Sequence[keras.layers.Layer], front: keras.Model | None, recipe: Recipe
     ) -> None:
-        self.encoder, self.front, self.recipe = encoder, front, recipe
+        self.encoder, self.front = encoder, front
+        self.recipe = dataclasses.replace(recipe, train_scale=1.0)  # Dense layers take one size.
         self.layer = encoder[0]
         features, code = self.layer.kernel.shape
         for layer in encoder[1:]:

@@ -9,7 +9,9 @@ import numpy as np
 from keras import ops
 
 from keras_highway.layers._common import Tensor
+from keras_highway.training.freezing import gates
 from keras_highway.training.muon import Muon
+from keras_highway.training.objectives import Objective
 from keras_highway.training.recipe import Recipe
 
 # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
@@ -40,23 +42,19 @@ class Schedule(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def make_optimizer(
-    schedule: Schedule, variables: list[keras.Variable], policy: str, settable: bool = False
+    schedule: Schedule, objective: Objective, policy: str, settable: bool = False
 ) -> keras.optimizers.Optimizer:
-    """The optimiser of the schedule's recipe, built for `variables`.
+    """The optimiser of the schedule's recipe, built for what `objective` trains.
 
     With `settable` its rate is a variable, and following the schedule is left to the caller.
     """
-    recipe = schedule.recipe
+    recipe, variables = schedule.recipe, objective.trainable
     rate = recipe.learning_rate if settable else schedule
     rule = _RULES[recipe.optimizer]
-    if recipe.gate_learning_rate:
-        shares = [
-            recipe.gate_learning_rate / recipe.learning_rate
-            if v.path.split("/")[-2:-1] == ["gate"]
-            else 1.0
-            for v in variables
-        ]
-        rule = _with_shares(rule, shares)
+    if recipe.gate_learning_rate and objective.model:
+        gated = {id(weight) for gate in gates(objective.model) for weight in gate.weights}
+        share = recipe.gate_learning_rate / recipe.learning_rate
+        rule = _with_shares(rule, [share if id(v) in gated else 1.0 for v in variables])
     average = {"use_ema": True, "ema_momentum": recipe.ema} if recipe.ema else {}
     if recipe.optimizer == "sgd":
         optimizer = rule(rate, recipe.momentum, recipe.nesterov, **average)

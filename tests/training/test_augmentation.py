@@ -2,10 +2,12 @@
 
 import numpy as np
 import scipy.ndimage
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageEnhance
 
-from keras_highway.training.augmentation import augment
+from keras_highway.training.augmentation import augment, mixup, random_numbers
 from keras_highway.training.recipe import Recipe
 
 IMAGE = np.random.default_rng(0).uniform(0, 255, (9, 7, 2)).astype("float32")
@@ -33,3 +35,31 @@ def test_erasing_fills_a_square_with_the_mean():
     expected = IMAGE.copy()
     expected[3:6, 2:5] = IMAGE.mean((0, 1))
     np.testing.assert_allclose(augmented([0, 0, 0, 0, 0.5, 0.5], erase=3), expected, rtol=1e-5)
+
+
+@given(st.floats(0, 1), st.floats(0, 1), st.floats(0, 1), st.sampled_from([1.0, 0.55]))
+def test_zoom_is_pillows_resize_of_a_window(size, down, across, scale):
+    share = 1 - 0.5 * size
+    top, left = 9 * (1 - share) * down, 7 * (1 - share) * across
+    box = left, top, min(left + 7 * share, 7), min(top + 9 * share, 9)
+    wanted = round(7 * scale), round(9 * scale)
+    expected = Image.fromarray(IMAGE[..., 1].copy()).resize(wanted, Image.BILINEAR, box)
+    result = augmented([0] * 6 + [size, down, across], zoom=0.5, train_scale=scale)
+    np.testing.assert_allclose(result[..., 1], expected, atol=0.01)
+
+
+def test_jitter_is_pillows_brightness_contrast_and_colour():
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 7, 3), "uint8")
+    changes = (ImageEnhance.Brightness, ImageEnhance.Contrast, ImageEnhance.Color)
+    randoms = np.full((3, 13), 0.5, "float32")
+    randoms[[0, 1, 2], [9, 10, 11]] = 0.25
+    results = augment(np.stack([pixels] * 3).astype("float32"), randoms, Recipe(color_jitter=0.6))
+    for change, result in zip(changes, results, strict=True):
+        np.testing.assert_allclose(result, change(Image.fromarray(pixels)).enhance(0.7), atol=1.5)
+
+
+def test_mixup_blends_neighbours_in_shares_of_a_beta_distribution():
+    images = np.arange(2000, dtype="float32").reshape(-1, 1, 1, 1)
+    mixed, share = map(np.ravel, mixup(images, random_numbers(0, 0, 1, 2000)[0], 0.8))
+    np.testing.assert_allclose(mixed[1:], images.ravel()[1:] - (1 - share[1:]), atol=1e-3)
+    assert scipy.stats.kstest(share, lambda s: 2 * scipy.stats.beta.cdf(s, 0.8, 0.8) - 1)[1] > 0.01

@@ -76,21 +76,36 @@ def test_small_weights_say_that_they_shrink_photographs(photos, caplog):
     assert "shrunk to 32×32" in caplog.text and "imagenet" in caplog.text
 
 
-def test_fine_tuning_changes_only_the_late_stages(photos, checkpoint, tmp_path):
-    run = keras_highway.train(
-        "hwgc_resnet18", photos, tmp_path, weights=checkpoint, image_size=48, epochs=1, validation=0
-    )
-    start = zoo.hwgc_resnet18(weights=checkpoint)
-    changed = {
-        layer.name
-        for layer in start.layers[:-1]
-        if not all(map(np.array_equal, layer.weights, run.model.get_layer(layer.name).weights))
-    }
-    late = {f"{kind}{number}" for kind in ("conv", "bn") for number in range(11, 21)}
-    assert changed == late | {"block5", "block6", "block7", "block8"}
-    assert all(
-        layer.trainable for layer in keras.saving.load_model(tmp_path / "model.keras").layers
-    )
+def test_a_teacher_has_small_weights_learn_at_64_pixels(photos, teacher):
+    recipe, data = plan("hwcc19", photos, settings={"weights": "cifar10", "teacher": teacher})
+    assert (data.shape, recipe.flip, recipe.optimizer) == ((64, 64, 3), True, "muon")
+
+
+def test_the_early_stages_of_a_resnet(checkpoint):
+    frozen = freezing.frozen_layers(zoo.hwgc_resnet18(weights=checkpoint), "early")
+    early = {f"{kind}{number}" for kind in ("conv", "bn") for number in range(1, 11)}
+    blocks = {"block1", "block2", "block3", "block4"}
+    assert {layer.name for layer in frozen} == {"standardization", *early, *blocks}
+
+
+def test_frozen_layers_stay_and_gates_have_their_own_rate(photos, tmp_path):
+    keras.utils.set_random_seed(0)
+    x = images = keras.Input((16, 16, 3))
+    x = layers.BatchNormalization(name="norm")(layers.Conv2D(4, 1, name="early")(x))
+    x = layers.Conv2D(4, 1, 2)(x)
+    x = layers.Conv2D(4, 1, 2, name="late")(x)
+    x = layers.GlobalAveragePooling2D()(HWCCBlock(4, name="block")([x, layers.Conv2D(4, 1)(x)]))
+    model = keras.Model(images, layers.Dense(3, "softmax")(layers.Rescaling(0.01)(x)))
+    watched = [model.get_layer(name).weights[-2] for name in ("early", "norm", "late")]
+    watched.append(model.get_layer("block").gate.kernel)
+    before = list(map(np.array, watched))
+    settings = {"optimizer": "adamw", "weight_decay": 0, "epochs": 1, "train_scale": 0.5}
+    rates = {"learning_rate": 0.01, "gate_learning_rate": 0.002, "validation": 0}
+    keras_highway.train(model, photos, tmp_path, freeze="early", **settings, **rates)
+    # Adam's first step moves a weight by the rate.
+    steps = [np.abs(np.array(now) - was).max() for now, was in zip(watched, before, strict=True)]
+    np.testing.assert_allclose(steps, [0, 0, 0.01, 0.002], rtol=0.02)
+    assert all(x.trainable for x in keras.saving.load_model(tmp_path / "model.keras").layers)
 
 
 def test_the_frozen_model_is_kept_if_fine_tuning_does_worse():
@@ -179,6 +194,15 @@ def test_a_student_learns_a_class_from_unlabelled_pictures_alone(photos, teacher
         small(8), data, teacher=teacher, unlabelled=photos, mixup=0.2, zoom=0.2, **settings
     )
     assert keras_highway.evaluate(run.model, photos)["accuracy"] == 1
+
+
+def test_a_student_of_numbers_learns_the_teachers_units(tmp_path):
+    numbers = 1000 + 50 * ROWS[:, :2]
+    exact = {"task": "regression", "validation": 0}
+    keras_highway.train(linear(2), (ROWS, numbers), tmp_path, head_first=True, epochs=0, **exact)
+    settings = {"epochs": 60, "learning_rate": 0.2, "weight_decay": 0, "teacher": tmp_path}
+    run = keras_highway.train(linear(2), (ROWS, numbers + 100), **exact, **settings)
+    np.testing.assert_allclose(run.model(ROWS), numbers + 100 * (1 - TEACHER_SHARE), atol=2)
 
 
 def test_a_clash_is_refused_before_training(photos, teacher, tmp_path):

@@ -98,12 +98,13 @@ def test_trained_gates_are_never_dropped(checkpoint, tmp_path):
         zoo.hwgc_resnet18(weights=path, block="residual")
 
 
-def test_small_weights_without_their_top_run_on_any_size():
+def test_small_weights_without_their_top_run_on_any_size(tmp_path):
     model = zoo.hwcc19(weights="cifar10", include_top=False)
     sized = zoo.hwcc19(weights="cifar10", include_top=False, input_shape=PIXELS.shape[1:])
     assert model.input_shape == (None, 32, 32, 3)
     np.testing.assert_allclose(model(PIXELS), sized(PIXELS), atol=1e-5)
-    assert model(keras.Input((64, 64, 3))).shape == (None, 5, 5, 256)
+    keras.Sequential([keras.Input((64, 64, 3)), model]).save(tmp_path / "outer.keras")
+    assert keras.saving.load_model(tmp_path / "outer.keras").output_shape == (None, 5, 5, 256)
     assert [tuple(x.shape[1:3]) for x in zoo.pyramid(model)(PIXELS)][:2] == [(46, 37), (23, 18)]
 
 
