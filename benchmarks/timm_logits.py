@@ -3,9 +3,9 @@
     python benchmarks/timm_logits.py reference PICTURES logits.npz   # needs timm
     python benchmarks/timm_logits.py compare PICTURES logits.npz     # needs keras_highway
 
-The two steps may run in different environments. Both give their network the same pixels, from
-the bicubic resize and crop that timm declares. `compare` fails if any logit differs by 1e-3 or more. It also counts the
-files to which `predict`, with our own resize, gives timm's class.
+The two steps may run in different environments. Both give their network the same pixels, from the
+bicubic resize and crop that timm declares. `compare` fails if any logit differs by 1e-3 or more. It
+also counts the files to which `predict`, with our own resize, gives timm's class.
 """
 
 import argparse

@@ -53,7 +53,7 @@ def fit_head(session: Session, data: Dataset) -> None:
     weighting = (
         task.loss_weights(recipe.class_weight, examples.labels) if recipe.class_weight else None
     )
-    scale, offset = 1.0, 0.0
+    scale, offset = np.ones(1), np.zeros(1)
     if isinstance(task, Regression):
         scale, offset = np.array(task.deviation), np.array(task.mean)
         errors = _squared((examples.labels - offset) / scale)
@@ -80,7 +80,7 @@ def fit_head(session: Session, data: Dataset) -> None:
             outputs = keras.activations.get(activation)(outputs)
             answers = ops.convert_to_numpy(task.answers(outputs, activation))
             figures = task.figures(task.outcomes(answers, held_out.labels))
-            shown = ("loss", task.metrics[0], recipe.chosen_metric(task))
+            shown = ("loss", task.metrics[0], recipe.chosen_metric(task) or "loss")
             row |= {f"val_{key}": figures[key] for key in shown if figures.get(key) is not None}
         row["seconds"] = time.monotonic() - started
         state.history.append(row)

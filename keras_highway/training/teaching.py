@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def taught(data: Dataset, teacher: ModelSpec, recipe: Recipe) -> TaughtDataset:
         lessons = _with_unlabelled(lessons, recipe, shape)
         for x, _ in lessons.batches(storage.chunk_rows(shape)):
             digest.update(x.tobytes())
-    fields = vars(data) | {"fingerprint": digest.hexdigest()}
+    fields: dict[str, Any] = vars(data) | {"fingerprint": digest.hexdigest()}
     return TaughtDataset(**fields, teacher=teacher, lessons=lessons, lesson_shape=shape)
 
 
