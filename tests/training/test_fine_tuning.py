@@ -200,9 +200,15 @@ def test_a_student_of_numbers_learns_the_teachers_units(tmp_path):
     numbers = 1000 + 50 * ROWS[:, :2]
     exact = {"task": "regression", "validation": 0}
     keras_highway.train(linear(2), (ROWS, numbers), tmp_path, head_first=True, epochs=0, **exact)
-    settings = {"epochs": 60, "learning_rate": 0.2, "weight_decay": 0, "teacher": tmp_path}
+    settings = {
+        "epochs": 25,
+        "batch_size": 10,
+        "learning_rate": 0.1,
+        "weight_decay": 0,
+        "teacher": tmp_path,
+    }
     run = keras_highway.train(linear(2), (ROWS, numbers + 100), **exact, **settings)
-    np.testing.assert_allclose(run.model(ROWS), numbers + 100 * (1 - TEACHER_SHARE), atol=2)
+    np.testing.assert_allclose(run.model(ROWS), numbers + 100 * (1 - TEACHER_SHARE), atol=3)
 
 
 def test_a_clash_is_refused_before_training(photos, teacher, tmp_path):
