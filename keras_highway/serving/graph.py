@@ -95,6 +95,8 @@ class Linear(Node):
     strides: Shape = (1,)
     dilations: Shape = (1,)
     depthwise: bool = False
+    positions: int = 0
+    """In the map that a convolution reads, if its size is fixed."""
     stored: Callable[[], Tensor] | None = None
     """Gives the kernel, if that is not to be a constant in each place that uses it."""
 

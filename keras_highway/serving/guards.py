@@ -37,7 +37,8 @@ def never_empty(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 
 def if_finite(x: Tensor, answers: Tensor) -> Tensor:
     """`answers`, unless `x` holds NaN or infinity, which a ReLU or a pool would hide."""
-    with tf.control_dependencies([tf.debugging.check_numerics(x, "the input is not finite")]):
+    total = tf.reduce_sum(x)  # Summing is several times as fast as checking each number.
+    with tf.control_dependencies([tf.debugging.check_numerics(total, "the input is not finite")]):
         return tf.identity(answers)
 
 

@@ -5,6 +5,7 @@ is called as it is, in float32. A rule is for one exact class, because a subclas
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -183,6 +184,7 @@ def _convolution(layer: Any, shape: Shape, x: Node) -> Node | None:
         strides=layer.strides,
         dilations=layer.dilation_rate,
         depthwise=separable or isinstance(layer, stock.DepthwiseConv2D),
+        positions=0 if None in shape[1:] else math.prod(shape[1:]) // shape[axis],
     )
     if separable:
         y = Linear([y], _array(layer.pointwise_kernel), axis=axis)

@@ -12,7 +12,7 @@ from PIL import Image
 
 from keras_highway.data.images.conversion import Form
 from keras_highway.layers._common import Tensor
-from keras_highway.serving import decoding, guards, protos, version_folder
+from keras_highway.serving import decoding, guards, protos, version_folder, winograd
 from keras_highway.serving.formats import FORMATS, SAVED_MODEL
 from keras_highway.serving.network import Network, Request
 from keras_highway.serving.savedmodel_format import DEFAULT
@@ -60,13 +60,15 @@ def write(network: Network, folder: Path, precision: str) -> None:
     if network.takes_images:
         spec = tf.TensorSpec(specs[0].shape, tf.uint8, "images")
         signatures["serve_uint8"] = tf.function(serve_uint8, [spec], autograph=False)
-    if form := _file_form(network):
+    if form := file_form(network):
         spec = tf.TensorSpec([None], tf.string, "image_bytes")
         signatures["serve_bytes"] = tf.function(serve_bytes, [spec], autograph=False)
 
     root = tf.Module()
     if network.model.count_params() > MOST_CONSTANTS:
         root.kernels = network.graph.use_variables(tf.as_dtype(precision))
+    elif precision == "float32":
+        network.graph = winograd.where_faster(network.graph, network.examples)
     layers = network.model._flatten_layers()
     root.tables = [layer.lookup_table for layer in layers if hasattr(layer, "lookup_table")]
     tf.saved_model.save(root, str(folder), signatures)
@@ -84,7 +86,7 @@ def requests(
     if network.takes_images:
         pixels = arrays[0].astype("uint8")
         found["serve_uint8"] = {"images": pixels}
-        if _file_form(network):
+        if file_form(network):
             first = network.spec.channels_first
             files = [_png(np.moveaxis(image, 0, 2) if first else image) for image in pixels]
             found["serve_bytes"] = {"image_bytes": np.array(files, object)}
@@ -114,7 +116,7 @@ def _write_warm_up(folder: Path, calls: Iterable[tuple[str, Request]]) -> None:
             writer.write(log.SerializeToString())
 
 
-def _file_form(network: Network) -> Form | None:
+def file_form(network: Network) -> Form | None:
     """What a file is brought to, if the model takes grey or RGB images of one size."""
     shape: Any = network.spec.shape if network.takes_images else (None,)
     return Form(shape, network.spec.crop) if None not in shape and shape[2] in (1, 3) else None

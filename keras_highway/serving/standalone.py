@@ -7,19 +7,23 @@ import os
 import pickle
 import runpy
 import sys
+from typing import Any
+
+
+def run(file: str, arguments: dict[str, Any], calls: list[Any]) -> tuple[str, list[Any]]:
+    runtime = runpy.run_path(file)["Runtime"](**arguments)
+    return runtime.version, [runtime.run(*call) for call in calls]
 
 
 def _main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a runtime prints must not end up among them.
-    file, arguments, calls = pickle.load(sys.stdin.buffer)
     try:
-        runtime = runpy.run_path(file)["Runtime"](**arguments)
-        results = [runtime.run(*call) for call in calls]
+        results = run(*pickle.load(sys.stdin.buffer))
     except Exception as error:
         sys.exit(" ".join(str(error).split()))
     with answers:
-        pickle.dump((runtime.version, results), answers)
+        pickle.dump(results, answers)
 
 
 if __name__ == "__main__":

@@ -15,14 +15,21 @@ from keras_highway._text import score
 from keras_highway.data.dataset import Split
 from keras_highway.errors import UserError
 from keras_highway.inference.predictor import Predictor
-from keras_highway.serving import formats, savedmodel_format, signatures, standalone, version_folder
+from keras_highway.serving import (
+    formats,
+    savedmodel_format,
+    signatures,
+    standalone,
+    version_folder,
+    winograd,
+)
 from keras_highway.serving.network import Network, Request, in_full_float32
 from keras_highway.serving.savedmodel_format import DEFAULT
 from keras_highway.tasks import Classification, Regression
 from keras_highway.tasks.task import Figures, Task
 
 TOLERANCES = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
-"""The largest difference from an answer of Keras's that each precision may show, in `_units`."""
+"""The largest difference from an answer of Keras's that each precision may show, in `units`."""
 MOST_LOST = 0.05
 """Rounding to int8 can tip single examples over, so it is judged by the task's metric instead."""
 LIBRARIES = "KERAS_HIGHWAY_TF_LIBRARIES"
@@ -48,12 +55,16 @@ def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
         batch = signatures.requests(network, arrays) if saved_model else default
         calls += batch.items()
         expected += [network.expected(arrays)] * len(batch)
-    runtime, answers = _run_apart(folder, calls)
+    if saved_model:  # A larger batch may take another path, so the last one is sent many times.
+        again = np.arange(winograd.SMALLEST_BATCH) % len(arrays[0])
+        calls.append((DEFAULT, network.request([array[again] for array in arrays])))
+        expected.append(expected[-1][again])
+    runtime, answers = _run(folder, calls)
 
-    units = _units(network, np.concatenate(expected))
+    unit = units(network, np.concatenate(expected))
     differences: dict[str, float] = {}
     for (signature, _), answer, wanted in zip(calls, answers, expected, strict=False):
-        difference = _difference(signature, answer[network.task.output], wanted, units, precision)
+        difference = _difference(signature, answer[network.task.output], wanted, unit, precision)
         differences[signature] = max(difference, differences.get(signature, 0))
         if saved_model and network.gives_labels:
             _check_labels(signature, answer, network.names)
@@ -98,7 +109,7 @@ def _harm(task: Task, metric: str, before: Figures, after: Figures, examples: Sp
     return None
 
 
-def _run_apart(folder: Path, calls: list[tuple[str, Request]]) -> tuple[str, list[Request]]:
+def _run(folder: Path, calls: list[tuple[str, Request]]) -> tuple[str, list[Request]]:
     try:
         kind, arguments = version_folder.locate(folder)
         if saved_model := kind == formats.SAVED_MODEL:
@@ -118,9 +129,13 @@ def _run_apart(folder: Path, calls: list[tuple[str, Request]]) -> tuple[str, lis
             )
         arguments["library"] = str(library.absolute())
     runs = [(request, signature) if saved_model else (request,) for signature, request in calls]
+    return _in_own_process(formats.module(kind).__file__, arguments, runs)
+
+
+def _in_own_process(*job: Any) -> tuple[str, list[Request]]:
     done = subprocess.run(
         [sys.executable, "-P", standalone.__file__],
-        input=pickle.dumps((formats.module(kind).__file__, arguments, runs)),
+        input=pickle.dumps(job),
         capture_output=True,
         # A GPU may be full of this process, or of the server.
         env=os.environ | {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "3"},
@@ -134,7 +149,7 @@ def _run_apart(folder: Path, calls: list[tuple[str, Request]]) -> tuple[str, lis
     return pickle.loads(done.stdout)
 
 
-def _units(network: Network, answers: np.ndarray) -> np.ndarray:
+def units(network: Network, answers: np.ndarray) -> np.ndarray:
     """What differences are measured in: 1 for probabilities, and else the size of the answers."""
     task = network.task
     if task.activation:
@@ -146,14 +161,14 @@ def _units(network: Network, answers: np.ndarray) -> np.ndarray:
 
 
 def _difference(
-    signature: str, found: np.ndarray, wanted: np.ndarray, units: np.ndarray, precision: str
+    signature: str, found: np.ndarray, wanted: np.ndarray, unit: np.ndarray, precision: str
 ) -> float:
     remedy = "Keras's own model.export may work" if precision == "float32" else "use float32"
     if found.shape != wanted.shape or found.dtype != np.float32 or not np.isfinite(found).all():
         raise Unverified(f"in {precision}, {signature} does not give finite answers; {remedy}")
     # A value such as a date is so far from zero that its last bits may be all of its spread.
-    units = np.maximum(units, 4 * np.spacing(np.abs(wanted)) / TOLERANCES["float32"])
-    difference = float((np.abs(found - wanted) / units).max())
+    unit = np.maximum(unit, 4 * np.spacing(np.abs(wanted)) / TOLERANCES["float32"])
+    difference = float((np.abs(found - wanted) / unit).max())
     if difference > TOLERANCES.get(precision, np.inf):
         raise Unverified(
             f"{signature} differs from the Keras model by {difference:.2g}, where {precision} "

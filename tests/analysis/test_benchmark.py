@@ -12,6 +12,7 @@ from keras_highway.analysis import benchmark, cost
 from keras_highway.benchmarking import comparison, formats, memory, subject, training, worker
 from keras_highway.benchmarking.options import Options
 from keras_highway.layers.batch_norm import FusedBatchNormalization
+from keras_highway.zoo.spec import ModelSpec
 
 X = np.random.default_rng(0).normal(size=(200, 6)).astype("float32")
 QUICK = {"seconds": 0.01, "batch_sizes": (1, 3)}
@@ -49,7 +50,9 @@ def test_a_whole_run_on_jax_without_tensorflow(tmp_path, monkeypatch, capsys):
 
 
 def test_training_speed_leaves_out_the_first_call_and_the_weights_alone(monkeypatch):
-    studied = subject.Subject(small_images(), X[:48].reshape(6, 4, 4, 3), np.arange(6) % 3)
+    studied = subject.Subject(
+        ModelSpec(small_images()), X[:48].reshape(6, 4, 4, 3), np.arange(6) % 3
+    )
     before = studied.model.get_weights()
     clock = iter([100, 102, 106, 111, 113])  # After each step.
     monkeypatch.setattr(training, "perf_counter", lambda: next(clock))
@@ -65,7 +68,7 @@ def test_training_speed_counts_steps_across_the_ends_of_epochs(monkeypatch):
     model = keras.Sequential([keras.Input((6,)), keras.layers.Dense(2, "softmax")])
     monkeypatch.setattr(training, "_EPOCH_STEPS", (16, 16))  # Each is then one call, as on a GPU.
     monkeypatch.setattr(training, "perf_counter", iter(range(99)).__next__)
-    studied = subject.Subject(model, X, np.arange(200) % 2)
+    studied = subject.Subject(ModelSpec(model), X, np.arange(200) % 2)
     found = training.measure(studied, Options(training_batch_size=4, seconds=5))
     assert (found["examples_per_second"], found["steps"]) == (16 * 4, 5 * 16)
 
@@ -91,7 +94,9 @@ def test_runners_take_turns_and_their_warm_up_is_not_timed(monkeypatch):
 
 
 def test_the_plain_export_is_the_same_network_in_stock_layers(tmp_path):
-    studied = subject.Subject(small_images(), 50 * X[:48].reshape(6, 4, 4, 3), np.arange(6) % 3)
+    studied = subject.Subject(
+        ModelSpec(small_images()), 50 * X[:48].reshape(6, 4, 4, 3), np.arange(6) % 3
+    )
     subject.settle(studied)
     assert FusedBatchNormalization not in map(type, formats.stock(studied.model).layers)
     expected = studied.model(studied.batch(8))
@@ -214,7 +219,7 @@ def test_onednn_is_forced_on_training_but_never_on_latency(monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("hwcc19 resnet101", "did you mean 'resnet110'"),
+        ("hwcc19 resnet1100", "did you mean 'resnet110'"),
         ("hwcc19 runs/none", "runs/none does not exist"),
         ("hwcc19 --formats onnx,onnx-int4", "did you mean 'onnx-int8'"),
         ("hwcc19 --batch-sizes 1,0", "batch_sizes must be 1 or more"),

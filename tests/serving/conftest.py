@@ -6,7 +6,7 @@ from described import labelled
 from keras_highway import serving, zoo
 from keras_highway.layers.table import Column
 from keras_highway.layers.table_embedding import TableEmbedding
-from keras_highway.serving import formats, version_folder
+from keras_highway.serving import formats, standalone, verify, version_folder
 from keras_highway.zoo import assembly
 
 CLASSES = ("café, noir", "=1+1", '<b> "x"')
@@ -52,6 +52,12 @@ def _seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture
+def verified_here(monkeypatch):
+    """The same check without a process of its own, which takes a second or two to start."""
+    monkeypatch.setattr(verify, "_in_own_process", standalone.run)
+
+
 @pytest.fixture(scope="session")
 def pixels():
     return _pixels
@@ -72,6 +78,20 @@ def hwcc():
 @pytest.fixture(scope="session")
 def hwcc_version(hwcc, tmp_path_factory):
     return serving.export(hwcc, tmp_path_factory.mktemp("repository") / "hwcc")
+
+
+@pytest.fixture(scope="session")
+def small():
+    """A quick image model that tells a picture from its mirror image."""
+    keras.utils.set_random_seed(0)
+    stack = [keras.layers.Rescaling(1 / 64, -2), keras.layers.Conv2D(4, 3, activation="relu")]
+    stack += [keras.layers.MaxPooling2D(), keras.layers.Flatten(), keras.layers.Dense(8, "softmax")]
+    return labelled(keras.Sequential([keras.Input((12, 16, 3)), *stack]), "abcdefgh")
+
+
+@pytest.fixture(scope="session")
+def small_version(small, tmp_path_factory):
+    return serving.export(small, tmp_path_factory.mktemp("small"))
 
 
 @pytest.fixture(scope="session")

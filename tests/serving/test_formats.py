@@ -20,6 +20,8 @@ onnxruntime = pytest.importorskip("onnxruntime")
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 flatbuffers = pytest.importorskip("ai_edge_litert.tools.flatbuffer_utils")
 
+pytestmark = pytest.mark.usefixtures("verified_here")
+
 FORMATS = tuple(formats.FORMATS)
 FAMILIES = {
     "hwgc19": {"width": 0.125, "m": 2.0},

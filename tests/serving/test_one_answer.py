@@ -14,8 +14,10 @@ import keras_highway
 from keras_highway import UserError, layers, serving
 from keras_highway.serving import formats, verify, version_folder
 
-for name in formats.FORMATS.values():
-    for package in name.packages:
+pytestmark = pytest.mark.usefixtures("verified_here")
+
+for kind in formats.FORMATS.values():
+    for package in kind.packages:
         pytest.importorskip(package)
 
 
@@ -54,7 +56,11 @@ def build(head, wiring, shape):
     return model if wiring == "plain" else keras.Sequential([keras.Input(shape), model])
 
 
-@hypothesis.settings(max_examples=1, phases=["explicit", "generate"])
+@hypothesis.settings(
+    max_examples=3,
+    phases=["explicit", "generate"],
+    suppress_health_check=["function_scoped_fixture"],
+)
 @hypothesis.given(
     head=st.sampled_from(list(HEADS)),
     wiring=st.sampled_from(["plain", "joined", "nested body", "nested whole"]),

@@ -2,8 +2,10 @@
 
 import base64
 import concurrent.futures
+import contextlib
 import http.server
 import json
+import re
 import runpy
 import shutil
 import socket
@@ -13,6 +15,7 @@ import time
 from pathlib import Path
 
 import grpc
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -104,9 +107,9 @@ def test_the_batching_parameters_parse():
     assert sizes == sorted(set(sizes)) and sizes[-1] == batching.max_batch_size.value
 
 
-def test_build_exports_shipped_weights_once(tiny, tmp_path, monkeypatch):
+def test_build_exports_shipped_weights_once(tiny, tmp_path, monkeypatch, verified_here):
     shipped = type(tiny).from_config(tiny.get_config())
-    monkeypatch.setattr(pretrained, "available", lambda model: ["toy"] * (model == "mlp"))
+    monkeypatch.setattr(pretrained, "shipped", lambda model: ["toy"] * (model == "mlp"))
     monkeypatch.setattr(loading, "load", lambda source: {"mlp:toy": shipped}[source])
     build = script("build", "build")
     for _ in range(2):
@@ -150,6 +153,82 @@ def test_the_rest_client_against_a_stand_in(hwcc_version, load, check_client):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         check_client("rest_client", server.server_port)
+
+
+@contextlib.contextmanager
+def stand_in(sessions):
+    """TF Serving's REST interface in its columnar form, with the C++ loader behind it."""
+
+    def array(values):
+        if isinstance(values[0], dict):
+            return np.array([base64.b64decode(one["b64"]) for one in values], object)
+        return np.array(values, object if isinstance(values[0], str) else "float32")
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            name = self.path.removeprefix("/v1/models/").removesuffix(":predict")
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            answer = {"error": f"Servable not found for request: Latest({name})"}
+            if name in sessions:
+                inputs = {key: array(values) for key, values in body["inputs"].items()}
+                outputs = sessions[name].run(inputs, body["signature_name"])
+                named = {key: values.tolist() for key, values in outputs.items()}
+                answer = {"outputs": named if len(named) > 1 else named.popitem()[1]}
+            self.send_response(404 if "error" in answer else 200)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def test_the_server_check_on_photographs(small, small_version, load, pixels, tmp_path, capsys):
+    (photos := tmp_path / "photos").mkdir()
+    for image, name in zip(pixels(3).astype("uint8"), ("a.png", "b.JPG", "c.bmp"), strict=True):
+        Image.fromarray(image).save(photos / name)
+    small.save(same := tmp_path / "same.keras")
+    other = keras.saving.load_model(same)
+    other.set_weights([-weight for weight in other.get_weights()])
+    other.save(stale := tmp_path / "stale.keras")
+    main = script("check_server", "main")
+    with stand_in({"small": load(small_version)}) as address:
+
+        def check(model, name):
+            return main([str(model), name, str(photos), "--server", address]), *capsys.readouterr()
+
+        status, out, _ = check(same, "small")
+        assert status == 0 and "serving_default: 0 of 3" in out and "serve_bytes: 0 of 2" in out
+        status, out, _ = check(stale, "small")
+        assert status == 1 and "serving_default: 3 of 3 differ" in out
+        status, _, error = check(same, "absent")
+        assert status == 2 and "Servable not found" in error
+
+
+def test_the_server_check_on_a_table_with_one_output(table_model, load, tmp_path, capsys):
+    table_model.save(model := tmp_path / "model.keras")
+    rows = tmp_path / "rows.csv"
+    rows.write_text("length (cm),colour,class,Length_(cm)\n4,red,0,90\n,grün,-1,120\n", "utf-8")
+    version = serving.export(model, tmp_path / "table", task="embedding")
+    with stand_in({"table": load(version)}) as address:
+        arguments = [str(model), "table", str(rows), "--task", "embedding", "--server", address]
+        assert script("check_server", "main")([*arguments, "--tolerance", "1e-5"]) == 0
+    assert "serving_default: 0 of 2 differ" in capsys.readouterr().out
+
+
+def test_the_compose_file_serves_this_folder_on_loopback():
+    yaml = pytest.importorskip("yaml")
+    services = yaml.safe_load((SHIPPED / "compose.yaml").read_bytes())["services"]
+    assert services.keys() == {"cpu", "gpu"}
+    for name, service in services.items():
+        assert all(port.startswith("127.0.0.1:") for port in service["ports"])
+        assert service["volumes"] == [".:/models:ro"]
+        assert service["image"].endswith("-gpu") == ("deploy" in service) == (name == "gpu")
+        files = re.findall(r"=/models/(\S+)", " ".join(service["command"]))
+        assert "models.config" in files and all((SHIPPED / file).is_file() for file in files)
 
 
 def test_the_grpc_client_against_a_stand_in(hwcc_version, load, check_client):

@@ -18,6 +18,8 @@ from keras_highway.serving import decoding, signatures, version_folder
 from keras_highway.zoo import loading
 from keras_highway.zoo.precision import with_policy
 
+pytestmark = pytest.mark.usefixtures("verified_here")
+
 
 def encoded(image, format="PNG", **options):
     file = io.BytesIO()
@@ -67,11 +69,11 @@ def test_it_follows_the_servers_rules(hwcc_version):
     assert not [node.name for node in nodes if node.device and node.op in ("Conv2D", "MatMul")]
 
 
-def test_every_signature_is_warmed_at_every_allowed_batch_size(hwcc_version, load):
+def test_every_signature_is_warmed_at_every_allowed_batch_size(small_version, load):
     config = (Path(__file__).parents[2] / "saved_models/batching.config").read_text("utf-8")
     sizes = json.loads(config.partition("allowed_batch_sizes:")[2])
-    calls = signatures.read_warm_up(hwcc_version)
-    session = load(hwcc_version)
+    calls = signatures.read_warm_up(small_version)
+    session = load(small_version)
     warmed = [(name, len(session.run(request, name)["labels"])) for name, request in calls]
     names = ("serving_default", "serve_uint8", "serve_bytes")
     assert sorted(warmed) == sorted((name, size) for name in names for size in sizes)
@@ -139,6 +141,10 @@ FILES = {
     "transparent grey": lambda: encoded(photograph().convert("LA")),
     "palette": lambda: encoded(photograph().convert("RGB").quantize(16)),
     "transparent palette": lambda: encoded(photograph().convert("RGB").quantize(8), transparency=2),
+    "transparent colour": lambda: encoded(
+        photograph().convert("RGB").point(lambda level: level // 128 * 99), transparency=(99, 0, 0)
+    ),
+    "transparent level": lambda: encoded(photograph().convert("L"), transparency=128),
     "one bit": lambda: encoded(photograph().convert("1")),
     "16 bits": lambda: encoded(Image.fromarray(np.asarray(photograph())[..., 0] * np.uint16(257))),
 }
@@ -154,13 +160,13 @@ def test_files_are_read_as_in_training(kind, form):
 
 
 @pytest.mark.parametrize("crop", [None, 0.8])
-def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, hwcc, load, tmp_path):
-    model = labelled(hwcc, "abc", crop=crop)
+def test_serve_bytes_agrees_with_predict_on_a_mixed_batch(crop, small, load, tmp_path):
+    model = labelled(small, "abcdefgh", crop=crop)
     files = [FILES[kind]() for kind in ("jpeg", "transparent", "small", "grey jpeg", "large jpeg")]
     session = load(serving.export(model, tmp_path))
     answer = session.run({"image_bytes": np.array(files, object)}, "serve_bytes")
     x = np.stack(
-        [conversion.read(io.BytesIO(file), conversion.Form((32, 32, 3), crop)) for file in files]
+        [conversion.read(io.BytesIO(file), conversion.Form((12, 16, 3), crop)) for file in files]
     )
     np.testing.assert_allclose(answer["probabilities"], model(x), atol=0.01)
 
