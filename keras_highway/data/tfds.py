@@ -86,6 +86,7 @@ def _library() -> Any:
     os.environ.setdefault("NO_GCE_CHECK", "true")
     try:
         import tensorflow as tf
+        import tensorflow_datasets
     except ImportError as error:
         raise UserError(
             f"the data is not a file or folder here, and a TFDS name needs {error.name}; check "
@@ -94,16 +95,6 @@ def _library() -> Any:
     if keras.backend.backend() != "tensorflow":  # Reading would take the backend's GPU memory.
         with contextlib.suppress(RuntimeError):  # The user has started TensorFlow already.
             tf.config.set_visible_devices([], "GPU")
-    try:
-        import tensorflow_datasets.core
-    except Exception as error:  # Protobuf has an error of its own.
-        # The newest tensorflow-metadata needs protobuf 6 without saying so, which TF 2.19 refuses.
-        stale = "protobuf" in str(error).lower()
-        remedy = 'pip install "tensorflow-metadata<1.18"' if stale else "install it again"
-        raise UserError(
-            f"the data is not a file or folder here, and tensorflow-datasets cannot be imported "
-            f"({_brief(error, 100)}); check the path, or {remedy}"
-        ) from error
     return tensorflow_datasets
 
 

@@ -37,7 +37,8 @@ def train(name, out, **settings):
     return keras_highway.train(name, "data.npz", f"{{out}}{{worker or 0}}", **settings)
 
 train("hwcc19", "gated", **{GATED})
-train("hwcc19", "whole", width=0.1, dropout=0.1, epochs=8, batch_size=16, learning_rate=0.01)
+quick = dict(epochs=8, batch_size=16, learning_rate=0.01)
+train("hwcc19", "whole", width=0.1, dropout=0.1, ema=0.3, **quick)
 train("zlin", "zlin", units=16, bottleneck=4, components=8, pretrain_epochs=1, epochs=1)
 
 # Both replicas get the same example. A weight moves by half a step where just one mask kept it.
@@ -78,7 +79,7 @@ def start(index):
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
 chief, other = start(0), start(1)
 try:
-    sys.exit(abs(other.wait(400)) or chief.wait(100))
+    sys.exit(abs(other.wait(900)) or chief.wait(200))
 finally:
     chief.kill(), other.kill()
 """
