@@ -37,7 +37,7 @@ def test_a_model_gives_the_same_answers_after_an_upgrade(tmp_path, monkeypatch):
             train("zlin", (images, y), "zlin", components=8, pretrain_epochs=0, **dense),
             images,
         ),
-        "table": (train("zlin_higgs", "rows.csv", "table", target="price", **dense), "rows.csv"),
+        "table": (train("zlin_table", "rows.csv", "table", target="price", **dense), "rows.csv"),
     }
     export("highway", "served")  # It compares itself with the model.
 

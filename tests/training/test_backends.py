@@ -38,6 +38,7 @@ def test_jax_trains_as_tensorflow_does_and_its_models_load_here(images, tmp_path
     x, y = images
     np.savez(tmp_path / "data.npz", x=x, y=y)
     environment = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu"}
+    environment["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # Compiling is nearly all of the time.
     subprocess.run([sys.executable, "-c", ON_JAX], cwd=tmp_path, env=environment, check=True)
     for name, expected in np.load(tmp_path / "y.npz").items():
         model = keras.saving.load_model(tmp_path / name / "model.keras")

@@ -24,6 +24,7 @@ if worker is None:
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import keras_highway
+from keras_highway.layers.batch_norm import FusedBatchNormalization
 from keras_highway.training import progress, session
 
 def step(self, epoch, step, loss):
@@ -37,8 +38,13 @@ def train(name, out, **settings):
     return keras_highway.train(name, "data.npz", f"{{out}}{{worker or 0}}", **settings)
 
 train("hwcc19", "gated", **{GATED})
-quick = dict(epochs=8, batch_size=16, learning_rate=0.01)
-train("hwcc19", "whole", width=0.1, dropout=0.1, ema=0.3, **quick)
+# A short model has what that one lacks: batch normalisation, dropout, Muon and averaged weights.
+inputs = keras.Input((15, 15, 3))
+x = keras.layers.Conv2D(8, 3)(keras.layers.Rescaling(1 / 255)(inputs))
+x = FusedBatchNormalization(momentum=0.5)(x)
+x = keras.layers.GlobalAveragePooling2D()(keras.layers.Dropout(0.1)(x))
+short = keras.Model(inputs, keras.layers.Dense(3)(x))
+train(short, "whole", optimizer="muon", ema=0.3, epochs=8, batch_size=16, learning_rate=0.03)
 train("zlin", "zlin", units=16, bottleneck=4, components=8, pretrain_epochs=1, epochs=1)
 
 # Both replicas get the same example. A weight moves by half a step where just one mask kept it.
