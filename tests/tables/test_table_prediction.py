@@ -156,3 +156,11 @@ def test_a_table_without_a_header_may_keep_the_columns_that_training_left_out(lo
     columns = load("".join(f"C-{i},{i}.5,{i % 2}\n" for i in range(20)), target=-1).columns
     for text in ("C-77,7.5,1\n", "C-77,7.5\n", "7.5\n"):
         assert read_rows(write(text), TableOptions(target="-1"), columns).tolist() == [[7.5]]
+
+
+def test_one_row_in_which_everything_is_missing(write):
+    columns = [*COLUMNS, Column("at (day)", date="at", part="day")]
+    frame = pd.DataFrame({"size": [None], "agent": np.nan, "ripe": pd.NA, "at": pd.NaT, "id": 1})
+    for source in (frame, write(frame.to_csv(index=False))):
+        rows = read_rows(source, TableOptions(), columns)
+        np.testing.assert_array_equal(rows, [[np.nan, 0, np.nan, np.nan]])

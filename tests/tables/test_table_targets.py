@@ -6,6 +6,8 @@ import pytest
 from made_tables import table
 
 from keras_highway import UserError
+from keras_highway.data import sources
+from keras_highway.data.options import SourceOptions
 
 
 @pytest.mark.parametrize(
@@ -75,6 +77,23 @@ def test_whole_numbers_are_regressed_on_when_asked(load):
     assert data.train.labels.tolist() == [[3], [5], [3]]
     with pytest.raises(UserError, match=r"row 2 .*'label': 'many' is text among numbers"):
         load(table(label=[3, "many"]), task="regression")
+
+
+def test_a_target_may_have_a_unit(load):
+    data = load(table(label=["$1,200.50", "-$3"]), task="regression")
+    assert data.train.labels.tolist() == [[1200.5], [-3]]
+
+
+def test_classes_may_hold_commas(load):
+    assert load("x;label\n1;1,1\n2;1,10\n3;1,1\n4;1,10\n").task.names == ("1,1", "1,10")
+
+
+@pytest.mark.parametrize("y", [[1, 0, 1, 0], np.eye(2)[[1, 0, 1, 0]]], ids=["numbers", "one-hot"])
+def test_the_labels_beside_a_frame_may_be_given_names(y):
+    frame = pd.DataFrame({"target": [1, 2, None, 4], "w": list("aabb")}, index=[9, 8, 7, 7])
+    data = sources.load((frame, y), None, SourceOptions(class_names=("up", "down"), validation=0))
+    assert (data.task.names, data.train.labels.tolist()) == (("up", "down"), [1, 0, 1, 0])
+    assert [column.name for column in data.columns] == ["target", "w"]
 
 
 def test_several_targets_are_matched_by_name(load, write):

@@ -25,8 +25,6 @@ _DRESSED_NUMBER = re.compile(  # Such as $1,200, (3.5), 12 % or 5 m/s2, but not 
     r"\d[\d\s.,'\u2019]*(?:[eEdD][-+]?\d+)?"
     r"(?!(?:st|nd|rd|th)\b)(?:\D{0,12}|[^\d-]{1,8}[23])"
 )
-_AMOUNT = re.compile(r"^[-+−]|[-+−]?\d(?:[\d.,' ]*\d)?")
-_UNIT = re.compile(r"[A-Z]{0,2}[$€£¥₹]|%|(?:°|[^\W\d])[^\s\d()]*")
 _LEVEL = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?(\+|- ?\d+|(or )?more)")
 _CODE = re.compile(r"(?=.*[A-Z])(?=.*\d)[A-Z\d][A-Z\d./_ -]*|\d+([-.]\d+){2,}|\d+[-_]\w+")
 
@@ -58,9 +56,7 @@ def describe(table: Table, cells: pd.Series, train: np.ndarray, declared: str) -
 
     odd = [word for word in sample if not NUMBER.fullmatch(word)]
     few = len(sample) <= min(_FEW, max(counts.sum() / 2, 4))
-    units = {_AMOUNT.sub("", word).strip() for word in sample if word != "0"}
-    unit = units.pop() if len(units) == 1 else ""
-    if _UNIT.fullmatch(unit) and (declared or not (few and unit.isalpha())):
+    if (unit := numbers.shared_unit(sample)) and (declared or not (few and unit.isalpha())):
         return _numbers(table, cells, train, "numeric", unit)
     levels = few and (counts[odd].sum() > 1 or _share(_LEVEL, odd) == 1)
     codes = len(odd) > max(1, len(sample) / 50) and _share(_CODE, odd) >= 0.5

@@ -11,6 +11,8 @@ from keras_highway.data.tables.words import NO_NUMBER, NUMBER, markers
 
 PADDED = re.compile(r"0[0-9]{2,}")
 """Such as a postcode, whose zeros are part of it."""
+_AMOUNT = re.compile(r"^[-+−]|[-+−]?\d(?:[\d.,' ]*\d)?")
+_UNIT = re.compile(r"[A-Z]{0,2}[$€£¥₹]|%|(?:°|[^\W\d])[^\s\d()]*")
 _OTHER = {".": ",", ",": "."}
 _SEPARATORS = " '\u2019\u00a0\u202f"
 
@@ -38,6 +40,13 @@ def plain(texts: Collection[str], mark: str | None) -> bool:
         return (len(lengths) > 1 or lengths in ({1}, {2})) and not any(map(PADDED.fullmatch, texts))
     numbers = (NUMBER.fullmatch(text.replace(mark or ".", ".")) for text in texts)
     return all(numbers) and (mark == "." or "." not in "".join(texts))
+
+
+def shared_unit(texts: Iterable[str]) -> str:
+    """What stands beside every number, such as `$` or `kg`, or else nothing."""
+    bare = {*NO_NUMBER, "0"}
+    units = {_AMOUNT.sub("", text).strip() for text in texts if text.lower() not in bare}
+    return unit if len(units) == 1 and _UNIT.fullmatch(unit := units.pop()) else ""
 
 
 def read(table: Table, cells: pd.Series, unit: str = "", ways: Sequence[str] = ()) -> np.ndarray:

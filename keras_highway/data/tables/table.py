@@ -124,7 +124,7 @@ def unnamed(position: int) -> str:
 def _floats(cells: pd.Series) -> pa.Array:
     """In Arrow's memory, which goes back to the system once the chunks are joined."""
     numbers = cells.dt.total_seconds() if cells.dtype.kind == "m" else cells
-    return pa.array(numbers.to_numpy(float, na_value=np.nan)).cast("float32")
+    return pa.array(numbers.array.to_numpy(float, na_value=np.nan), pa.float32())
 
 
 def _spelled(cells: pd.Series, mark: str) -> pa.Array:
@@ -141,5 +141,5 @@ def _spelled(cells: pd.Series, mark: str) -> pa.Array:
 def _joined(parts: list[pa.Array], mark: str) -> Any:
     if len({part.type for part in parts}) > 1:
         parts = [_spelled(p.to_pandas(), mark) if p.type == "float32" else p for p in parts]
-    joined = pa.chunked_array(parts)
-    return joined.to_numpy() if joined.type == "float32" else joined.to_pandas().array
+    joined = pa.chunked_array(parts, parts[0].type)
+    return joined.to_numpy() if joined.type == pa.float32() else joined.to_pandas().array

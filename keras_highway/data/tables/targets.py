@@ -9,7 +9,7 @@ import pandas as pd
 from keras_highway._text import note
 from keras_highway.data.labels import listed
 from keras_highway.data.tables import layout, numbers
-from keras_highway.data.tables.table import Problem, Table, spread
+from keras_highway.data.tables.table import Problem, Table, is_text, spread
 from keras_highway.data.tables.words import MISSING, NUMBER, Lookup, loose, quoted, spelled_alike
 from keras_highway.data.targets import FEW_CLASSES
 from keras_highway.errors import UserError
@@ -37,7 +37,7 @@ def read(
             raise UserError(f"the model predicts {listed(task.names)}; give a --target for each")
         if set(names) == set(task.names):
             columns = [columns[names.index(name)] for name in task.names]
-        reader = numbers.read if kind == Regression.name else _flags
+        reader = _amounts if kind == Regression.name else _flags
         values = np.column_stack([reader(table, cells) for cells in columns]).astype(np.float32)
         present = ~np.isnan(values).any(axis=1)
     elif len(columns) > 1:
@@ -155,6 +155,11 @@ def _label_type(table: Table, column: str, names: Sequence[str]) -> LabelType:
         return "int"
     numeric = all(NUMBER.fullmatch(name) and loose(name) == name for name in names)
     return "float" if numeric and any("." in name for name in names) else "str"
+
+
+def _amounts(table: Table, cells: pd.Series) -> np.ndarray:
+    some = cells.cat.categories[:1000] if is_text(cells) else ()
+    return numbers.read(table, cells, numbers.shared_unit(filter(re.compile(r"\d").search, some)))
 
 
 def _flags(table: Table, cells: pd.Series) -> np.ndarray:

@@ -27,6 +27,7 @@ from keras_highway.layers.table import Column
 
 _DELIMITERS = "\t;|, "
 """Commas come late, since they also turn up inside the names and numbers of the other kinds."""
+_BLANK = _DELIMITERS + "\0\xa0\ufeff"
 _TOP_ROWS = 200
 _DAMAGE = (ValueError, LookupError, OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.error)
 
@@ -42,8 +43,9 @@ class TextFile:
         self.delimiter, self.start, rows = self._top(features)
         first, self.width = [tidy(cell) for cell in rows[0]], len(rows[0])
         has_header = self._is_header(first, features)
-        top = rows[has_header:][: max(50_000 // self.width, 10)]
-        cells = [{row[i].strip().lower() for row in top if row[i:]} for i in range(self.width)]
+        top = rows[has_header:]
+        down = itertools.islice(itertools.zip_longest(first, *top, fillvalue=""), self.width)
+        cells = [{cell.strip().lower() for cell in column[1:]} for column in down]
         filled = [any(texts) for texts in cells]
         if has_header:
             names = [name or (unnamed(i) if filled[i] else "") for i, name in enumerate(first)]
@@ -64,7 +66,9 @@ class TextFile:
             )
 
         self.samples = [texts - NO_NUMBER for texts in cells[: len(names)]]
-        decimal = options.decimal_mark or numbers.decimal_mark(self.samples)
+        pairs = zip(names, self.samples, strict=True)  # A class may be called 1,10.
+        evidence = (texts for name, texts in pairs if name not in options.targets)
+        decimal = options.decimal_mark or numbers.decimal_mark(evidence)
         if not decimal and self.delimiter != "," and any(c.decimal_comma for c in columns):
             decimal = ","
         self.table = Table(
@@ -75,7 +79,9 @@ class TextFile:
         """The delimiter, the number of rows above the table, and its first rows."""
         options, readings = self.options, []
         with self._opened() as file:
-            lines = list(itertools.islice(file, options.skip_rows + _TOP_ROWS))
+            lines = list(itertools.islice(file, options.skip_rows + _TOP_ROWS // 10))
+            if sum(map(len, lines)) < 100_000:  # Of a wide table, these are cells enough.
+                lines += itertools.islice(file, _TOP_ROWS)
         if lines and lines[0].count("\0") > 1 and not options.encoding:
             raise self._other_encoding("utf-16-be" if lines[0][0] == "\0" else "utf-16-le")
         skip = options.skip_rows or int(bool(lines and re.match(r'"?sep=.\W*$', lines[0])))
@@ -86,7 +92,7 @@ class TextFile:
         usual = _DELIMITERS if spaced and len(features) != 1 else _DELIMITERS.strip(" ")
         for delimiter in "," if self.content else given or usual:
             rows = list(_records(lines, delimiter))
-            filled = [i for i, row in enumerate(rows) if tidy("".join(row)).strip(_DELIMITERS)]
+            filled = [i for i, row in enumerate(rows) if "".join(row).strip(_BLANK)]
             # A model keeps the `skip_rows` of training, which must not skip a later file's header.
             headers = [
                 i
