@@ -132,5 +132,5 @@ def _looked_up(words: Tensor, codes: Mapping[str, int], otherwise: Tensor) -> Te
     if not codes:
         return otherwise
     found = tf.equal(tf.reshape(words, (-1, 1)), tf.constant(list(codes), tf.string))
-    shifted = tf.reduce_sum(tf.cast(found, tf.float32) * (np.float32([*codes.values()]) + 1), 1)
+    shifted = tf.reduce_sum(tf.cast(found, tf.float32) * (np.array([*codes.values()], "f4") + 1), 1)
     return tf.where(shifted > 0, shifted - 1, otherwise)

@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,31 +10,31 @@ import pandas as pd
 from keras_highway._text import note, warn
 from keras_highway.data.labels import listed
 from keras_highway.data.tables import dates, numbers
-from keras_highway.data.tables.table import Problem, Table, spread
+from keras_highway.data.tables.table import Problem, Table, chunk_rows, spread
 from keras_highway.data.tables.words import Lookup
 from keras_highway.layers.table import LIMIT, Column
 
 
 def encode(
-    table: Table, cells: Mapping[str, pd.Series], columns: Sequence[Column], problems: list[Problem]
+    table: Table, cells: dict[str, pd.Series], columns: Sequence[Column], problems: list[Problem]
 ) -> np.ndarray:
-    """The rows, from the `cells` of each column's source. Any `problems` join those found here."""
-    rows, place = np.empty((len(cells[columns[0].source]), len(columns)), np.float32), 0
+    """The rows, from the `cells` of each source, which it uses up. `problems` are named too."""
+    encoded = []
     missing, unseen = collections.Counter[str](), collections.Counter[str]()
     for name, group in itertools.groupby(columns, lambda column: column.source):
         features = list(group)
         try:
-            for values in _values(table, cells[name], features):
+            for values in _values(table, cells.pop(name), features):
                 missing[name] = int(np.isnan(values).sum())
                 if features[0].categories is not None:
                     unseen[name], values = int((values == 0).sum()), np.nan_to_num(values)
-                rows[:, place], place = values, place + 1
+                encoded.append(values.astype(np.float32))
         except Problem as problem:
             problems.append(problem)
     table.refuse(problems)
     _report(table, +missing, "missing", "imputed from the training rows")
     _report(table, +unseen, "unseen", "taken as the unknown category")
-    return rows
+    return _as_rows(encoded)
 
 
 def warn_of_range(table: Table, rows: np.ndarray, columns: Sequence[Column]) -> None:
@@ -60,6 +60,16 @@ def _values(table: Table, cells: pd.Series, features: Sequence[Column]) -> list[
         return [numbers.read(table, cells, column.unit)]
     words, lookup = table.words(cells, known=column.categories), Lookup(column.categories)
     return [spread(words, [lookup.index(word) + 1 for word in words.cat.categories])]
+
+
+def _as_rows(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Shrinks the columns as it copies them, so that a large table is never held twice."""
+    rows, step = np.empty((len(columns[0]), len(columns)), np.float32), chunk_rows(len(columns))
+    for start in reversed(range(0, len(rows), step)):
+        rows[start : start + step] = np.column_stack([column[start:] for column in columns])
+        for column in columns:
+            column.resize(start, refcheck=False)
+    return rows
 
 
 def _report(table: Table, counts: collections.Counter[str], kind: str, fate: str) -> None:

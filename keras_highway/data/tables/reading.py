@@ -55,7 +55,6 @@ def load_table(
     keys = {name: declared.get(i, "") for name, i in places.items()}
     columns = columns or _described(table, cells, train, keys, problems)
     rows = encoding.encode(table, cells, columns, problems)
-    del cells
     _warn_of_totals(table, rows, labels)
     if 2 * (len(train) + len(held)) < len(rows):  # Give back what `limit` left out.
         kept = np.concatenate([train, held])

@@ -131,6 +131,7 @@ def _spelled(cells: pd.Series, mark: str) -> pa.Array:
     if pd.api.types.infer_dtype(cells) == "bytes":
         cells = cells.str.decode("utf-8", "backslashreplace")
     codes, values = pd.factorize(cells.astype(TEXT) if cells.dtype == object else cells)
+    texts: list[str | None]
     if cells.dtype.kind == "f":  # A column of whole numbers becomes this once it has a gap.
         texts = [str(x).removesuffix(".0").replace(".", mark) for x in np.asarray(values)]
     else:
@@ -140,6 +141,10 @@ def _spelled(cells: pd.Series, mark: str) -> pa.Array:
 
 def _joined(parts: list[pa.Array], mark: str) -> Any:
     if len({part.type for part in parts}) > 1:
-        parts = [_spelled(p.to_pandas(), mark) if p.type == "float32" else p for p in parts]
-    joined = pa.chunked_array(parts, parts[0].type)
-    return joined.to_numpy() if joined.type == pa.float32() else joined.to_pandas().array
+        parts = [_spelled(p.to_pandas(), mark) if p.type == pa.float32() else p for p in parts]
+    if parts[0].type != pa.float32():
+        return pa.chunked_array(parts).to_pandas().array
+    joined = np.concatenate([parts.pop(0).to_numpy() for _ in range(len(parts))])
+    if joined.nbytes > CHUNK_CELLS:
+        pa.default_memory_pool().release_unused()
+    return joined

@@ -39,7 +39,7 @@ def read(
             columns = [columns[names.index(name)] for name in task.names]
         reader = _amounts if kind == Regression.name else _flags
         values = np.column_stack([reader(table, cells) for cells in columns]).astype(np.float32)
-        present = ~np.isnan(values).any(axis=1)
+        present = np.isfinite(values.sum(axis=1, dtype=float))
     elif len(columns) > 1:
         raise UserError("classification takes one --target; use --task multilabel or regression")
     else:

@@ -169,7 +169,7 @@ class TextFile:
         if empty:
             note(f"{self.path}: passed over {empty:,} empty row{'s' if empty > 1 else ''}")
         if table.short_lines:
-            lines = listed(table.short_lines)
+            lines = listed([*map(str, table.short_lines)]).replace("'", "")
             warn(f"{self.path} has too few cells on line {lines}; the last ones count as missing")
 
     @contextlib.contextmanager
