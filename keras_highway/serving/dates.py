@@ -71,9 +71,9 @@ def part(name: str | None, seconds: Tensor) -> Tensor:
 
 def written(parts: Mapping[Any, np.ndarray]) -> np.ndarray:
     """The text of the dates that have these parts. `time` in float32 is too coarse for the hour."""
-    days = np.float64(parts.get("time", 0))
+    days = np.asarray(parts.get("time", 0), float)
     if "hour" in parts:
-        fraction = np.float64(parts["hour"]) / 24
+        fraction = parts["hour"].astype(float) / 24
         days = np.round(days - fraction) + fraction
     days = np.clip(days, -719_162, 2_932_896)  # The years of four digits.
     times = np.round(days * _DAY).astype("timedelta64[s]") + np.datetime64(0, "s")

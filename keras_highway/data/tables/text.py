@@ -74,6 +74,8 @@ class TextFile:
         self.table = Table(
             str(path), names, options, self._chunks, decimal, self.delimiter, has_header, advice
         )
+        if len(rows) > 1 and "".join(rows[1][self.width :]).strip():  # pandas would only warn.
+            raise self._too_long(self.start + 2)
 
     def _top(self, features: Sequence[str]) -> tuple[str, int, list[list[str]]]:
         """The delimiter, the number of rows above the table, and its first rows."""
