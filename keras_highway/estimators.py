@@ -92,7 +92,7 @@ class _ZLin(BaseEstimator):
         return X.set_axis(list(names), axis=1).reset_index(drop=True)
 
     def _training_frame(self, X: Any, y: Any) -> pd.DataFrame:
-        vars(self).pop("_trained", None)
+        self.__dict__.pop("_trained", None)
         if y is None:
             raise UserError("fit requires y to be passed, but the target y is None")
         return self._frame(X, fitting=True)

@@ -38,7 +38,7 @@ def measure(values: np.ndarray, bins: int) -> dict[str, Any]:
     first, after = (np.searchsorted(present, edges, side) for side in ("left", "right"))
     repeats = (after - first)[1:-1]
     shares = repeats * (repeats >= LEAST_REPEATS) / (first[2:] - after[:-2])
-    of_bins = {
+    of_bins: dict[str, Any] = {
         "left": left,
         "slope": 1 / width,
         "centre": [((present - a) / b).clip(0, 1).mean() for a, b in zip(left, width, strict=True)],

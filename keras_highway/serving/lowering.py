@@ -140,7 +140,7 @@ def _members(nodes: list[Node]) -> Node:
 
 
 def _stacked(layer: Any, _: Shape, x: Node) -> Node | None:
-    if not isinstance(x, _Members) or getattr(layer, "threshold", 0):
+    if not isinstance(x, _Members) or getattr(layer, "threshold", None):
         return None
     kernels, biases = _array(layer.kernel), _array(getattr(layer, "bias", None))
     activation = keras.activations.relu if hasattr(layer, "threshold") else keras.activations.linear
