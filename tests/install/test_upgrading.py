@@ -30,14 +30,13 @@ def test_a_model_gives_the_same_answers_after_an_upgrade(tmp_path, monkeypatch):
     np.save("images.npy", images)
     rows = {"size": random.normal(size=48), "colour": np.array(["red", "tan", "blue"])[y]}
     pd.DataFrame(rows | {"price": rows["size"] + y}).to_csv("rows.csv", index=False)
-    dense = {"units": 8, "bottleneck": 4, "epochs": 1}
+    dense = {"units": 8, "bottleneck": 4}
+    whitened = {"components": 8, "pretrain_epochs": 0, "epochs": 0, **dense}
+    table = {"target": "price", "members": 2, "epochs": 1, **dense}
     runs = {
         "highway": (train("hwcc19", (images, y), "highway", width=0.05, epochs=1), images),
-        "zlin": (
-            train("zlin", (images, y), "zlin", components=8, pretrain_epochs=0, **dense),
-            images,
-        ),
-        "table": (train("zlin_table", "rows.csv", "table", target="price", **dense), "rows.csv"),
+        "zlin": (train("zlin", (images, y), "zlin", **whitened), images),
+        "table": (train("zlin_table", "rows.csv", "table", **table), "rows.csv"),
     }
     export("highway", "served")  # It compares itself with the model.
 
