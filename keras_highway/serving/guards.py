@@ -20,6 +20,12 @@ def shaped(inputs: Sequence[Tensor], specs: Sequence[tf.TensorSpec]) -> list[Ten
     return [first, *others]
 
 
+def columns(inputs: Sequence[Tensor], specs: Sequence[tf.TensorSpec]) -> list[Tensor]:
+    """The same for a table, whose numbers cannot be stacked with text of another shape."""
+    pairs = zip(inputs, specs, strict=True)
+    return [shaped([x], [spec])[0] if x.dtype == tf.string else x for x, spec in pairs]
+
+
 def never_empty(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
     """`function(*inputs)`. A convolution fails on no examples, so it is then given a blank one.
 

@@ -30,6 +30,7 @@ _XMP = b"tiff:Orientation"
 _ORIENTATION_TAG = 0x0112
 _APP1, _START_OF_SCAN = 0xFFE1, 0xFFDA
 _MOST_SEGMENTS = 10_000
+_SMALL_FILE = 2**16
 
 
 def is_jpeg(file: Tensor) -> Tensor:
@@ -68,7 +69,13 @@ def png_orientation(file: Tensor) -> Tensor:
 
 
 def jpeg_orientation(file: Tensor) -> Tensor:
-    """The same. Only the file's own segments count, not those of a picture that it holds."""
+    """The same. A small file is quicker searched than stepped through, and most have none."""
+    searched = tf.where(tf.strings.length(file) < _SMALL_FILE, file, _EXIF)
+    return tf.cond(_holds(searched, "Exif|tiff:Orientation"), lambda: _in_segments(file), lambda: 1)
+
+
+def _in_segments(file: Tensor) -> Tensor:
+    """Only the file's own segments count, not those of a picture that it holds."""
 
     def step(position: Tensor, exif: Tensor, _: Tensor) -> tuple[Tensor, ...]:
         segment = _padded(file, position, 4 + len(_EXIF))

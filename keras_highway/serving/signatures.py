@@ -34,7 +34,8 @@ def write(network: Network, folder: Path, precision: str) -> None:
     # Every signature calls this one function, so the file holds the weights once.
     @tf.function(input_signature=specs, autograph=False)
     def answer(*given: Tensor) -> Tensor:
-        return compute(*guards.shaped(given, specs))
+        check = guards.columns if network.table.described else guards.shaped
+        return compute(*check(given, specs))
 
     def outputs(answers: Tensor) -> dict[str, Tensor]:
         if not network.gives_labels:

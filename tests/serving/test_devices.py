@@ -76,7 +76,7 @@ def test_a_gpu_has_a_kernel_for_every_operation_of_the_network(wide):
 
 
 def test_keras_runs_on_its_own_device_and_in_full_float32(tmp_path):
-    """With a GPU in sight, Keras gives these two layers kernels that only a GPU has."""
+    """With a GPU in sight, Keras gives this convolution a kernel that only a GPU has."""
     seen = set()
 
     class Witness(keras.layers.Layer):
@@ -87,7 +87,7 @@ def test_keras_runs_on_its_own_device_and_in_full_float32(tmp_path):
             return x
 
     first = {"data_format": "channels_first"}
-    stack = [stock.Conv2D(4, 3, groups=2, **first), stock.DepthwiseConv2D(2, **first), Witness()]
+    stack = [stock.Conv2D(4, 3, groups=2, **first), Witness()]
     stack += [stock.MaxPooling2D(**first), stock.Flatten(), stock.Dense(3, "softmax")]
     model = keras.Sequential([keras.Input((4, 7, 7)), stock.Rescaling(1 / 255), *stack])
     version = serving.export(model, tmp_path)

@@ -150,9 +150,12 @@ def test_columns_must_be_of_one_length(table_model, load, tmp_path):
     session = load(serving.export(table_model, tmp_path))
     request = {c.name: np.ones(2, "float32") for c in loading.describe(table_model).columns}
     request["colour"] = np.array(["red", "red"], object)
-    for wrong in (np.ones(1, "float32"), np.ones((2, 1), "float32")):
-        with pytest.raises(RuntimeError, match=r"as many examples|expected shape"):
-            session.run(request | {"class": wrong})
+    wrong = [request | {"class": np.ones(shape, "float32")} for shape in (1, (2, 1), ())]
+    wrong += [request | {"colour": request["colour"][:1]}]
+    wrong += [{name: values[:, None] for name, values in request.items()}]
+    for inputs in wrong:
+        with pytest.raises(RuntimeError, match=r"Shapes of all inputs must match|expected shape"):
+            session.run(inputs)
     assert session.run({k: v[:0] for k, v in request.items()})["probabilities"].shape == (0, 3)
 
 
