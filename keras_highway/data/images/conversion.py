@@ -143,6 +143,8 @@ def _draft(image: Image.Image, form: Form) -> None:
 def _upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also writes the tags back, and fails on any of an odd type."""
     image.load()  # This turns a TIFF, and drops its tag.
+    if image.format in ("JPEG", "MPO"):  # Older Pillows look for XMP only under this key.
+        image.info["XML:com.adobe.xmp"] = image.info.get("xmp", b"").decode("latin-1")
     turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     return image if turn is None else image.transpose(turn)
 
