@@ -33,3 +33,16 @@ def _own_environment():
     """A command run in this process sets variables that a later test's children would inherit."""
     with mock.patch.dict(os.environ):
         yield
+
+
+@pytest.fixture
+def channels_first():
+    """Skips a test where a CPU cannot convolve in that layout, as with Keras 3.8."""
+    import keras
+    import tensorflow as tf
+
+    try:
+        ones = keras.ops.ones((1, 1, 1, 1))
+        keras.ops.conv(ones, ones, data_format="channels_first")
+    except tf.errors.UnimplementedError:
+        pytest.skip("this Keras has no channels-first convolution on a CPU")

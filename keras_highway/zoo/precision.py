@@ -41,6 +41,8 @@ def with_policy(model: keras.Model, policy: str, exact: Collection[str] = ()) ->
             )
             if "dtype" in config and isinstance(layer, keras.layers.Layer):
                 config["dtype"] = "float32" if keep else policy
+            elif config.get("dtype") in ("float16", "bfloat16"):
+                config["dtype"] = "float32"  # Keras 3.8 makes operations of a policy's casts.
             clones.append(type(layer).from_config(config))
         except (NotImplementedError, TypeError, ValueError):  # It has no `get_config` that works.
             return layer

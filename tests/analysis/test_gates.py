@@ -47,7 +47,9 @@ def test_statistics_match_numpy(make, transform, carry):
 
 
 @pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
-def test_maps_are_averaged_by_unit_in_either_format(data_format):
+def test_maps_are_averaged_by_unit_in_either_format(data_format, request):
+    if data_format == "channels_first":
+        request.getfixturevalue(data_format)
     images = X[:60].reshape(10, 2, 3, 4)
     given = images if data_format == "channels_last" else np.moveaxis(images, -1, 1)
     block = layers.HWGCBlock(gate_bias=0, data_format=data_format, name="b")

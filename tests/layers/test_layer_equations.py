@@ -54,13 +54,10 @@ def original(block, x, fx):
         (layers.HighwayBlock, {}, original),
     ],
 )
-def test_blocks_match_their_equations(kind, arguments, equation, shape, data_format):
+def test_blocks_match_their_equations(kind, arguments, equation, shape, data_format, request):
     axis = 1 if data_format == "channels_first" else -1
     if axis == 1 and len(shape) > 2:
-        try:
-            keras.ops.conv(normal(1, 1, 2, 2), normal(1, 1, 1, 1), data_format=data_format)
-        except tf.errors.UnimplementedError:
-            pytest.skip("this Keras has no channels-first convolution on a CPU")
+        request.getfixturevalue("channels_first")
     x, fx = normal(*shape), normal(*shape, seed=1)
     inputs = [np.moveaxis(array, -1, axis) for array in (x, fx)]
     block = kind(kernel_size=3, data_format=data_format, **arguments)

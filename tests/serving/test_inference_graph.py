@@ -61,7 +61,7 @@ def test_every_zoo_model_keeps_its_result(name, arguments, lifelike, pixels):
         assert not any(isinstance(node, Affine) and node.shift.any() for node in graph.nodes)
 
 
-def test_channels_first(lifelike, pixels):
+def test_channels_first(lifelike, pixels, channels_first):
     x = pixels(6).transpose(0, 3, 1, 2)
     keras.config.set_image_data_format("channels_first")
     try:

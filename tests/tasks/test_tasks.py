@@ -44,7 +44,7 @@ def test_an_own_regression_model_is_left_in_the_targets_units(x):
     model.compile(loss="mse")
     y = np.round(5000 + 300 * x[:, 0])
     run = train(model, (x, y), epochs=12, learning_rate=0.05, batch_size=20, weight_decay=0.0)
-    assert metrics.r2_score(y, model(x)) > 0.99
+    assert metrics.r2_score(y, model(x).numpy()) > 0.99
     assert predict(run.model, x[:1])[0].value == pytest.approx(y[0], rel=0.01)
 
 
