@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--data", required=True, help="a source with a test split")
     parser.add_argument("--scores", type=Path, required=True)
-    parser.add_argument("--rates", type=float, nargs="+", default=[0.004, 0.0015, 0.01])
+    parser.add_argument("--rates", type=float, nargs="+", default=[0.004, 0.01, 0.025])
     parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     scores = json.loads(arguments.scores.read_text()) if arguments.scores.exists() else {}
