@@ -14,7 +14,7 @@ _FOLDER = Path(__file__).with_name("recipes")
 
 _LENGTHS = {
     "default-convolutional": (13_500, 3, 30),
-    "default-imagenet": (8_000, 3, 10),
+    "default-imagenet": (13_500, 3, 10),
     "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),
     "default-dense": (500_000, 10, 30),
