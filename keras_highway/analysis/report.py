@@ -130,10 +130,11 @@ def _headlines(found: Survey) -> dict[str, str]:
     model, task = found.spec.model, found.spec.task
     metrics = [name for name in task.metrics[:3] if name != "loss"]
     outputs = {"classes": "dimensions", "flags": "labels", "numbers": "targets"}[task.targets]
+    outputs = "classes" if has_classes(task) else outputs
     return {
         **{metric_title(name): score(name, found.figures[name]) for name in metrics},
         "examples": f"{len(found.outcomes):,}",
-        "classes" if has_classes(task) else outputs: f"{len(task.names):,}",
+        **({outputs: f"{len(task.names):,}"} if len(task.names) > 1 else {}),
         "parameters": f"{cost.parameters(model):,}",
         "multiply-adds": f"{cost.multiply_adds(model, found.inputs):,}",
     }

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from keras_highway._text import logger
+from keras_highway._text import figure, logger
 from keras_highway.tasks import TASKS
 
 _SHOWN = ("loss", *dict.fromkeys(name for task in TASKS for name in task.metrics))
@@ -36,7 +36,7 @@ class Progress:
 
     def epoch(self, row: Mapping[str, Any]) -> None:
         keys = [key for key in row if key.removeprefix("val_") in _SHOWN]
-        figures = ", ".join(f"{key} {row[key]:.4f}" for key in keys)
+        figures = ", ".join(f"{key} {figure(row[key])}" for key in keys)
         left = self._left if row["epoch"] < self.epochs else ""
         self._print(f"{self._where(row['epoch'])} {figures}, {row['seconds']:.1f} s{left}")
 
