@@ -37,6 +37,7 @@ from keras_highway.zoo.spec import ModelSpec
 __all__ = ["ZLinClassifier", "ZLinRegressor"]
 
 _MODEL = "zlin_table"
+_ROWS_A_BLOCK = 64
 
 
 class _ZLin(BaseEstimator):
@@ -269,7 +270,10 @@ class _Trained:
 
     def __call__(self, frame: pd.DataFrame) -> np.ndarray:
         rows = read_inputs(frame, SourceOptions(), self.predictor.spec.columns or ())[0]
-        return finite(self.predictor(rows))
+        # Kernels round differently in the odd rows at a batch's end, so there are to be none:
+        # a row's answer must not depend on its place.
+        filled = np.pad(rows, ((0, -len(rows) % _ROWS_A_BLOCK), (0, 0)))
+        return finite(self.predictor(filled)[: len(rows)])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Trained, (self.model,)

@@ -66,6 +66,8 @@ def test_a_class_without_weight_keeps_its_column():
     y = np.arange(90) % 3
     model = ZLinClassifier(**TINY, class_weight={1: 0}).fit(y[:, None], y)
     assert model.predict_proba([[0], [2]]).round().tolist() == [[1, 0, 0], [0, 0, 1]]
+    x = np.linspace(0, 2, 23)[:, None]
+    np.testing.assert_array_equal(model.predict_proba(x), model.predict_proba(x[::-1])[::-1])
 
 
 def test_a_search_over_a_pipeline_that_gives_an_array_of_objects(frame):
