@@ -1,20 +1,19 @@
 """A functional model that can be called on images of any size."""
 
-from typing import Any
-
 import keras
 
-from keras_highway.layers._common import Tensor, channel_axis, register
+from keras_highway.layers._common import channel_axis, register
 
 
 @register
 class AnySizeModel(keras.Model):
     """Its input's shape is the one that files are resized to. Calls may have other sides.
 
-    A plain model with a looser `input_spec` would lose that when it is saved or cloned.
+    A plain model with a looser `input_spec` would lose that when it is saved or cloned. With a
+    constructor of its own, Keras 3.8 would save this one without its layers.
     """
 
-    def __init__(self, inputs: Tensor, outputs: Tensor, name: str | None = None, **kwargs: Any):
-        super().__init__(inputs, outputs, name=name, **kwargs)
+    @property
+    def input_spec(self) -> list[keras.InputSpec]:
         axis = channel_axis(keras.config.image_data_format())
-        self.input_spec = [keras.InputSpec(ndim=4, axes={axis: self.inputs[0].shape[axis]})]
+        return [keras.InputSpec(ndim=4, axes={axis: self.inputs[0].shape[axis]})]

@@ -119,14 +119,18 @@ def is_small(size: tuple[int | None, ...]) -> bool:
 @contextlib.contextmanager
 def _opened(file: File) -> Iterator[Image.Image]:
     too_large = f"past the limit of {PIXEL_LIMIT // 10**6} million pixels"
+    Image.init()
+    known = [name for name in FORMATS if name in Image.OPEN]
     try:
-        with Image.open(file, formats=FORMATS) as image:
+        with Image.open(file, formats=known) as image:
             if image.width * image.height > PIXEL_LIMIT:
                 raise Unreadable(too_large)
             yield image
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise Unreadable(too_large) from None
     except Image.UnidentifiedImageError:
+        if "AVIF" not in known and str(file).lower().endswith(".avif"):
+            raise Unreadable("AVIF needs Pillow 11.3 or later") from None
         raise Unreadable("empty, or not an image") from None
     except _DAMAGE as error:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from error
