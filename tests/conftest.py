@@ -17,7 +17,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores, and threa
 # Tracing graphs makes millions of objects, which Python would search for cycles again and again.
 gc.set_threshold(100_000)
 
-SLOWEST = ("test_distribution.py", "test_workers.py", "test_stored_files.py", "test_backends.py")
+SLOWEST = {"test_distribution.py", "test_workers.py", "test_stored_files.py", "test_backends.py"}
+SLOWEST |= {
+    "test_formats.py",
+    "test_saved_model.py",
+    "test_inference_graph.py",
+    "test_zoo_models.py",
+}
 """These files run first, so that no worker is left alone with one at the end."""
 
 hypothesis.settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True)
