@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import keras_highway
 from keras_highway import UserError, train, zoo
 from keras_highway.training.checkpoint import Checkpoint
+from keras_highway.zoo.spec import ModelSpec
 
 DENSE = {"units": 8, "depth": 1, "batch_size": 24, "epochs": 3}
 CONVOLUTIONAL = {"width": 0.1, "batch_size": 12, "epochs": 6, "learning_rate": 0.01}
@@ -50,7 +51,7 @@ def test_fine_tuning_keeps_the_body_and_replaces_the_classifier(finished, images
     out, run = finished
     x, y = images
     tuned = train(data=(x, np.array(["a", "b"])[y % 2]), weights=str(out), epochs=0).model
-    assert tuned.get_layer("metadata").task.names == ("a", "b")
+    assert ModelSpec(tuned).task.names == ("a", "b")
     for name in ("standardization", "conv3", "block1"):
         np.testing.assert_equal(*(m.get_layer(name).get_weights() for m in (tuned, run.model)))
 
