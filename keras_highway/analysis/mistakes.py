@@ -31,7 +31,7 @@ def _class_sizes(task: Task, answers: np.ndarray, labels: np.ndarray) -> np.ndar
 def _class_words(
     names: Sequence[str], answer: np.ndarray, label: np.ndarray
 ) -> tuple[str, str, str]:
-    return names[int(label)], names[answer.argmax()], f"{answer.max():.1%}"
+    return names[int(label)], names[int(answer.argmax())], f"{answer.max():.1%}"
 
 
 def _flag_sizes(task: Task, answers: np.ndarray, flags: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ def _flag_words(
     def listed(row: np.ndarray) -> str:
         return ", ".join(names[i] for i in np.flatnonzero(row > THRESHOLD)) or "(none)"
 
-    worst = np.abs(answer - flags).argmax()
+    worst = int(np.abs(answer - flags).argmax())
     return listed(flags), listed(answer), f"{names[worst]} {answer[worst]:.1%}"
 
 
