@@ -24,11 +24,16 @@ if logger.level == logging.NOTSET:
 
 def note(message: str) -> None:
     """A line of progress."""
-    logger.info(message)
+    logger.info(_printable(message))
 
 
 def warn(message: str) -> None:
-    logger.warning("Warning: %s", message)
+    logger.warning("Warning: %s", _printable(message))
+
+
+def _printable(message: str) -> str:
+    """A path may hold bytes that are not UTF-8, on which a user's log handler would fail."""
+    return message.encode(errors="backslashreplace").decode()
 
 
 def figure(value: float | None) -> str:
