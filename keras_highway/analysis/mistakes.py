@@ -44,7 +44,7 @@ def _flag_words(
     names: Sequence[str], answer: np.ndarray, flags: np.ndarray
 ) -> tuple[str, str, str]:
     def listed(row: np.ndarray) -> str:
-        return ", ".join(names[i] for i in np.flatnonzero(row > THRESHOLD)) or "(none)"
+        return ", ".join(names[int(i)] for i in np.flatnonzero(row > THRESHOLD)) or "(none)"
 
     worst = int(np.abs(answer - flags).argmax())
     return listed(flags), listed(answer), f"{names[worst]} {answer[worst]:.1%}"
