@@ -13,6 +13,7 @@ from keras_highway.training.loop import Observer
 from keras_highway.training.session import Session
 
 RATE_SETTERS = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+_AFTER_STEP = ("on_batch_end", "on_train_batch_end")
 
 
 class Callbacks(Observer):
@@ -23,6 +24,7 @@ class Callbacks(Observer):
     Args:
         model: What the callbacks see. It shares the weights that are being trained.
         figures: The names of the task's figures, which callbacks may monitor.
+        original: The user's model, if `model` is a copy. A callback may hold it, so it follows.
     """
 
     def __init__(
@@ -31,9 +33,17 @@ class Callbacks(Observer):
         model: keras.Model,
         session: Session,
         figures: Sequence[str],
+        original: keras.Model | None = None,
     ) -> None:
         self.each_step = bool(callbacks)
         self.model, self.session = model, session
+        self._original = original if callbacks else None
+        self._watches_steps = any(
+            getattr(getattr(callback, hook), "__func__", None)
+            is not getattr(keras.callbacks.Callback, hook)
+            for callback in callbacks
+            for hook in _AFTER_STEP
+        )
         for callback in callbacks:
             # Keras finds out which way is better from a compiled model's metrics.
             monitored = getattr(callback, "monitor", "").removeprefix("val_")
@@ -64,11 +74,14 @@ class Callbacks(Observer):
         self._set_rate(self.session.state.rate or scheduled)
 
     def after_step(self, step: int, logs: dict[str, float]) -> bool:
+        if self._watches_steps:
+            self._update_original()
         self._list.on_train_batch_end(step, logs)
         return self._share()
 
     @contextlib.contextmanager
     def validating(self) -> Iterator[dict[str, float]]:
+        self._update_original()
         self._list.on_test_begin()
         yield (logs := dict[str, float]())
         self._list.on_test_end(logs)
@@ -77,12 +90,18 @@ class Callbacks(Observer):
         """Callbacks may add to `logs`. Returns whether one has stopped training."""
         if self.each_step:
             logs["learning_rate"] = self._rate
+        self._update_original()
         self._list.on_epoch_end(epoch, logs)
         self._logs = logs
         return self.each_step and self._share()
 
     def end(self) -> None:
+        self._update_original()
         self._list.on_train_end(self._logs)
+
+    def _update_original(self) -> None:
+        if self._original:
+            self._original.set_weights(self.model.get_weights())
 
     def _set_rate(self, rate: float) -> None:
         self._rate = float(np.float32(rate))

@@ -135,7 +135,9 @@ def _run(
                     stop = True
             return stop
 
-    observer = Validating(callbacks, spec.model, session, task.metrics)
+    copied = spec.model.weights[0] is not session.model.weights[0]
+    original = session.model if copied and not recipe.model else None
+    observer = Validating(callbacks, spec.model, session, task.metrics, original)
     loop.run_stage(session, STAGE, objective, recipe, split, observer)
     if observer.averages:
         observer.averages.finalize_variable_values(objective.trainable)

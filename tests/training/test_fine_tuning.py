@@ -149,12 +149,28 @@ def test_what_each_freeze_leaves():
             keras_highway.train(linear(2), (ROWS, ROWS[:, 0] > 0), freeze=freeze)
 
 
+@pytest.mark.parametrize("precision", ["float32", "mixed_bfloat16"])
+def test_a_callback_that_holds_the_users_model_sees_it_learn(precision):
+    model, seen = linear(3, "softmax"), []
+
+    def look(number, logs):
+        seen.append((model.get_weights()[0], record.model.get_weights()[0]))
+
+    record = keras.callbacks.LambdaCallback(on_train_batch_end=look, on_epoch_end=look)
+    data, settings = (ROWS, ROWS[:, :3].argmax(1)), {"epochs": 2, "batch_size": 18}
+    keras_highway.train(model, data, callbacks=[record], precision=precision, **settings)
+    held, trained = zip(*seen, strict=True)
+    np.testing.assert_array_equal(held, trained)
+    assert (held[0] != held[-1]).all()
+
+
 def test_ema_is_validated_and_kept():
     model, steps = linear(3, "softmax"), []
     record = keras.callbacks.LambdaCallback(
         on_train_batch_end=lambda batch, logs: steps.append(model.get_weights()[0])
     )
     settings = {"epochs": 2, "batch_size": 18, "learning_rate": 0.3, "patience": 0}
+    settings["precision"] = "float32"
     data = ROWS, ROWS[:, :3].argmax(1)
     run = keras_highway.train(model, data, ema=0.8, callbacks=[record], **settings)
     average = steps[0]
