@@ -36,7 +36,9 @@ def test_bands_give_the_convolution(height, padding):
 
 def test_only_a_large_batch_on_a_cpu_is_computed_in_bands(monkeypatch):
     graph, x = convolution("SAME"), RANDOM.normal(size=(8, 7, 4, 64)).astype("float32")
-    plain, in_bands = (g.compute([tf.constant(x)]).numpy() for g in (graph, winograd.banded(graph)))
+    plain = graph.compute([tf.constant(x)]).numpy()
+    # In a function, as in the export, oneDNN fuses operations, and so rounds differently.
+    in_bands = tf.function(winograd.banded(graph).compute)([tf.constant(x)]).numpy()
     assert (plain != in_bands).any(), "their rounding tells them apart"
     choosing = winograd.where_faster(graph, [x[:1]])
     np.testing.assert_array_equal(choosing.compute([tf.constant(x)]), in_bands)

@@ -35,7 +35,8 @@ def run(tmp_path_factory):
     for name, seed in (("train", 0), ("test", 1)):
         orders(1000, seed).to_csv(folder / f"{name}.csv", index=False)
     data = {"data": folder / "train.csv", "test_data": folder / "test.csv", "target": "late"}
-    return folder, keras_highway.train("zlin_table", out=folder / "run", epochs=25, **data, **SMALL)
+    settings = {"epochs": 25, "precision": "float32", **SMALL}
+    return folder, keras_highway.train("zlin_table", out=folder / "run", **data, **settings)
 
 
 def test_it_learns_words_gaps_and_exact_amounts(run):

@@ -20,7 +20,7 @@ QUICK = {**TINY, "epochs": 12, "learning_rate": 0.02}
 
 def test_regression_answers_in_the_targets_units(x, tmp_path, command):
     y = pd.DataFrame({"price": 2e5 + 5e4 * x[:, 0], "rate": 1e-3 * x[:, 1]})
-    run = train("mlp", ((x, y), (x, y)), tmp_path, **QUICK)
+    run = train("mlp", ((x, y), (x, y)), tmp_path, precision="float32", **QUICK)
     assert run.metrics["task"] == "regression"
     found = predict_frame(tmp_path, x)[["value_price", "value_rate"]]
     figures = evaluate(tmp_path, (x, y[["rate", "price"]]))
