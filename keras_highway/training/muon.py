@@ -4,13 +4,16 @@ import math
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
+from keras_highway.inference import hardware
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.ensemble import STACKED
 
 QUINTIC = (3.4445, -4.7750, 2.0315)
-"""Five rounds of this polynomial bring all but the smallest singular values to about 1."""
+ROUNDS = 5
+"""So many rounds of the polynomial bring all but the smallest singular values to about 1."""
 ADAM_RMS = 0.2
 """The usual size of an element of Adam's step. Matching it lets one rate serve both rules."""
 
@@ -56,12 +59,31 @@ def orthogonalised(matrix: Tensor, dtype: str) -> Tensor:
     if matrix.shape[-2] > matrix.shape[-1]:
         return _transposed(orthogonalised(_transposed(matrix), dtype))
     a, b, c = QUINTIC
+    rows, columns = matrix.shape[-2:]
     norm = ops.sqrt(ops.sum(ops.square(matrix), axis=(-2, -1), keepdims=True))
     x = ops.cast(matrix / (norm + 1e-7), dtype)
-    for _ in range(5):
+    if columns >= 2 * rows and dtype == "float32" and not hardware.gpu():
+        return _all_rounds(x @ _transposed(x)) @ x
+    for _ in range(ROUNDS):
         gram = x @ _transposed(x)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
     return x
+
+
+def _all_rounds(gram: Tensor) -> Tensor:
+    """What the rounds together multiply a matrix by, from its Gram matrix alone.
+
+    For a 3×3 kernel that is a third of the work. It magnifies the rounding of `gram`, so it needs
+    true float32, which a GPU's matrix products are not.
+    """
+    a, b, c = QUINTIC
+    diagonal, product = a * np.eye(gram.shape[-1], dtype="float32"), None
+    for left in reversed(range(ROUNDS)):
+        factor = ops.add(b * gram + c * (gram @ gram), diagonal)
+        product = factor if product is None else factor @ product
+        if left:
+            gram = factor @ gram @ factor
+    return product
 
 
 def _transposed(matrix: Tensor) -> Tensor:
