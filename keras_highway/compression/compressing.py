@@ -78,7 +78,9 @@ def compress(
     preferred = recipe_files.sized(
         f"default-recovery{'' if convolves else '-dense'}", len(dataset.train)
     )
-    if len(dataset.shape) == 3:  # The teacher sees the same picture, so its meaning may change.
+    # The teacher sees the same picture, so its meaning may change. Dense layers would spend what
+    # they have left on pixels in new places.
+    if convolves and len(dataset.shape) == 3:
         preferred |= {"flip": True, "shift": min(dataset.shape[:2]) // 16}
     recipe, dataset = plan(spec.model, dataset, settings=settings, preferred=preferred)
     lessons = teaching.taught(dataset, spec, recipe)
