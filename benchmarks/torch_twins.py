@@ -1,6 +1,7 @@
 """HWCC-19 and the zero-bias autoencoder as a PyTorch user who wants speed would write them.
 
-That is channels last, a fused optimiser, and bfloat16 autocast where the hardware has it.
+That is channels last, fused AdamW, and bfloat16 autocast where the hardware has it. With `muon`,
+the kernels of convolutions follow Muon, as in our default recipe.
 """
 
 import time
@@ -46,29 +47,63 @@ class HWCC19(nn.Module):
         return self.classifier(self.top(x).mean((2, 3)))
 
 
+class Muon(torch.optim.Optimizer):
+    """PyTorch's own takes no convolutions, and works in bfloat16 even where that is emulated."""
+
+    def __init__(self, kernels: Iterable[torch.Tensor], rate: float) -> None:
+        super().__init__(kernels, {"lr": rate})
+
+    @torch.no_grad()
+    def step(self) -> None:
+        rate = self.defaults["lr"]
+        for kernel in self.param_groups[0]["params"]:
+            if not (state := self.state[kernel]):
+                state["momentum"] = torch.zeros_like(kernel)
+            momentum = state["momentum"].mul_(0.9).add_(kernel.grad)
+            stored = kernel.permute(0, 2, 3, 1)
+            x = kernel.grad.add(momentum, alpha=0.9).permute(0, 2, 3, 1).flatten(1)
+            tall = x.shape[0] > x.shape[1]
+            x = (x.T if tall else x) / (x.norm() + 1e-7)
+            x = x.bfloat16() if BFLOAT16 else x
+            for _ in range(5):
+                gram = x @ x.T
+                factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+                x = torch.addmm(x, factor, x, beta=3.4445)
+            step = (x.T if tall else x).reshape(stored.shape)
+            stored.mul_(1 - 0.1 * rate).sub_(step, alpha=0.2 * rate * max(x.shape) ** 0.5)
+
+
 def _epochs(
     loss: Callable[[torch.Tensor], torch.Tensor],
     parameters: Iterable[torch.Tensor],
     examples: int,
     epochs: int,
     batch_size: int,
+    muon: bool = False,
 ) -> list[float]:
     torch.backends.cudnn.benchmark = True
-    optimizer = torch.optim.AdamW(parameters, 1e-3, fused=True)
+    kernels, others = [], []
+    for parameter in parameters:
+        (kernels if muon and parameter.ndim > 2 else others).append(parameter)
+    optimizers = [torch.optim.AdamW(others, 1e-3, fused=True)]
+    optimizers += [Muon(kernels, 1e-3)] if kernels else []
     times = [time.perf_counter()]
     for _ in range(epochs):
         for rows in torch.randperm(examples, device=DEVICE).split(batch_size):
             with torch.autocast(DEVICE, torch.bfloat16, enabled=BFLOAT16):
                 value = loss(rows)
-            optimizer.zero_grad()
             value.backward()
-            optimizer.step()
+            for optimizer in optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
         value.item()
         times.append(time.perf_counter())
     return np.diff(times).tolist()
 
 
-def highway_epochs(x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int) -> list[float]:
+def highway_epochs(
+    x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int, muon: bool = False
+) -> list[float]:
     """The seconds of each epoch."""
     model = HWCC19().to(DEVICE, memory_format=torch.channels_last)
     images, labels = torch.from_numpy(x).to(DEVICE), torch.from_numpy(y).to(DEVICE)
@@ -78,7 +113,7 @@ def highway_epochs(x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int) -
         logits = model(images[rows].permute(0, 3, 1, 2).float())
         return F.cross_entropy(logits, labels[rows], label_smoothing=0.1)
 
-    return _epochs(loss, model.parameters(), len(x), epochs, batch_size)
+    return _epochs(loss, model.parameters(), len(x), epochs, batch_size, muon)
 
 
 def autoencoder_epochs(x: np.ndarray, y: np.ndarray, epochs: int, batch_size: int) -> list[float]:
