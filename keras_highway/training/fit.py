@@ -12,7 +12,7 @@ from keras_highway.analysis.gates import GateLogger
 from keras_highway.data.dataset import Dataset
 from keras_highway.inference.predictor import Predictor
 from keras_highway.tasks.task import direction
-from keras_highway.training import building, freezing, head, loop, members, scaling
+from keras_highway.training import building, freezing, head, loop, members, patches, scaling
 from keras_highway.training.averaging import averaged
 from keras_highway.training.calibration import calibrate, calibrated
 from keras_highway.training.callbacks import Callbacks
@@ -34,7 +34,8 @@ def fit(session: Session, data: Dataset, callbacks: Sequence[keras.callbacks.Cal
         return
     with scaling.standardised(session.model, data.task) as model:
         spec = training_copy(session, model, data)
-        with freezing.frozen(spec.model, session.recipe.freeze):
+        fixed = [patches.first_convolution(spec.model)] if session.recipe.whiten_patches else []
+        with freezing.frozen(spec.model, session.recipe.freeze, *fixed):
             _run(session, spec, data, callbacks)
         model.set_weights(session.state.best or spec.model.get_weights())
     if session.recipe.head_first:

@@ -14,11 +14,11 @@ LATE_STAGES = 2
 
 
 @contextlib.contextmanager
-def frozen(model: keras.Model, freeze: str) -> Iterator[None]:
+def frozen(model: keras.Model, freeze: str, *others: keras.layers.Layer) -> Iterator[None]:
     """Within it, those layers do not learn, and their batch normalisation keeps its statistics."""
     before = [(layer, layer.trainable) for layer in _with_parts(model)]
     learning = [gate for gate in gates(model) if gate.trainable and freeze == "all_but_gates"]
-    for layer in frozen_layers(model, freeze):
+    for layer in (*frozen_layers(model, freeze), *others):
         layer.trainable = False
     for gate in learning:
         gate.trainable = True

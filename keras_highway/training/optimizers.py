@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import ops
+from keras.layers import BatchNormalization
 
 from keras_highway.layers._common import Tensor
 from keras_highway.training.freezing import gates
@@ -51,10 +52,8 @@ def make_optimizer(
     recipe, variables = schedule.recipe, objective.trainable
     rate = recipe.learning_rate if settable else schedule
     rule = _RULES[recipe.optimizer]
-    if recipe.gate_learning_rate and objective.model:
-        gated = {id(weight) for gate in gates(objective.model) for weight in gate.weights}
-        share = recipe.gate_learning_rate / recipe.learning_rate
-        rule = _with_shares(rule, [share if id(v) in gated else 1.0 for v in variables])
+    if objective.model and (shares := _own_shares(objective.model, recipe)):
+        rule = _with_shares(rule, [shares.get(id(v), 1.0) for v in variables])
     average = {"use_ema": True, "ema_momentum": recipe.ema} if recipe.ema else {}
     if recipe.optimizer == "sgd":
         optimizer = rule(rate, recipe.momentum, recipe.nesterov, **average)
@@ -69,6 +68,18 @@ def make_optimizer(
         optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
     optimizer.build(variables)
     return optimizer
+
+
+def _own_shares(model: keras.Model, recipe: Recipe) -> dict[int, float]:
+    """The multiple of the learning rate for each weight that has its own, by the weight's id."""
+    shares = {}
+    if recipe.bias_boost != 1:
+        norms = (x for x in model._flatten_layers() if isinstance(x, BatchNormalization))
+        shares |= {id(norm.beta): recipe.bias_boost for norm in norms if norm.center}
+    if recipe.gate_learning_rate:
+        share = recipe.gate_learning_rate / recipe.learning_rate
+        shares |= {id(weight): share for gate in gates(model) for weight in gate.weights}
+    return shares
 
 
 def _with_shares(rule: Any, shares: list[float]) -> Any:

@@ -21,6 +21,7 @@ from keras_highway.zoo import graph, loading, pretrained, registry, transfer
 from keras_highway.zoo.spec import ModelSpec
 
 FINE_TUNING = {"pretrain_epochs": 0}
+HEAD_START_MODELS = ("hwcc19", "hwgc19")
 
 
 def plan(
@@ -30,8 +31,12 @@ def plan(
     test_data: Any = None,
     settings: Mapping[str, Any] | None = None,
     preferred: Mapping[str, Any] | None = None,
+    head_start: bool = False,
 ) -> tuple[Recipe, Dataset]:
-    """Each key comes from the arguments, else from `recipe`, `preferred` or the default."""
+    """Each key comes from the arguments, else from `recipe`, `preferred` or the default.
+
+    With `head_start`, the default includes `default-head-start` where that suits.
+    """
     if keras.config.image_data_format() != "channels_last":
         raise UserError("train needs Keras's image_data_format to be channels_last")
     given = {"model": model, "data": data, "test_data": test_data, **(settings or {})}
@@ -79,6 +84,8 @@ def plan(
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
+    if head_start and _suits_head_start(draft, asked.get("optimizer", "muon")):
+        defaults |= recipe_files.read("default-head-start")
     defaults |= fine_tuning.defaults(spec, draft, dataset, natural or dataset.shape)
     complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
     complete.chosen_metric(dataset.task)
@@ -91,6 +98,11 @@ def plan(
 def check_augmentation(recipe: Recipe, shape: tuple[int | None, ...]) -> None:
     if recipe.augmentation and len(shape) != 3:
         raise UserError(f"{', '.join(recipe.augmentation)}: these are for images; leave them out")
+
+
+def _suits_head_start(draft: Recipe, optimizer: str) -> bool:
+    usual = optimizer == "muon" and draft.architecture.get("batch_norm", True)
+    return usual and draft.model in HEAD_START_MODELS and not (draft.weights or draft.teacher)
 
 
 def _own(model: keras.Model) -> ModelSpec:

@@ -61,6 +61,7 @@ class Recipe:
     optimizer: Optimizer = "adamw"
     learning_rate: Positive = 1e-3
     gate_learning_rate: NonNegative = 0.0
+    bias_boost: Positive = 1.0
     final_learning_rate: NonNegative = 0.0
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     warmup: Rate = 0.0
@@ -75,6 +76,7 @@ class Recipe:
     calibrate: bool = False
     freeze: Literal["none", "early", "body", "all_but_gates"] = "none"
     head_first: bool = False
+    whiten_patches: bool = False
 
     flip: bool = False
     shift: Whole = 0

@@ -14,7 +14,7 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.inference import hardware
 from keras_highway.layers import PCAWhitening
-from keras_highway.training import augmentation, building, freezing, results, scaling
+from keras_highway.training import augmentation, building, freezing, patches, results, scaling
 from keras_highway.training.cache import StageCache
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
@@ -79,6 +79,8 @@ def run(
             whitening = graph.find_layer(session.model, PCAWhitening)
             state.components = whitening.components if whitening else None
             _check_suits(session.model, recipe, data)
+            if recipe.whiten_patches and not recipe.weights:
+                patches.whiten(session.model, data.train)
             if folder:
                 folder.begin(recipe)
             session.finish("statistics")
@@ -110,6 +112,8 @@ def _check_suits(model: keras.Model, recipe: Recipe, data: Dataset) -> None:
     if (recipe.pretrain_epochs or recipe.head_first) and recipe.head_iterations:
         classifier(model)
     freezing.frozen_layers(model, recipe.freeze)
+    if recipe.whiten_patches:
+        patches.first_convolution(model)
     if recipe.train_scale != 1:
         shape = augmentation.scaled(data.shape, recipe.train_scale)
         if not takes_size(model, shape):

@@ -61,10 +61,19 @@ def train(
     own = model if isinstance(model, keras.Model) else None
     if stored := not own and fine_tuning.compressed(settings.get("weights")):
         model, settings = stored, settings | {"weights": ""}
-    complete, dataset = plan(model, data, recipe, test_data, settings, preferred)
+    # Recipe files and stopped runs that do not know its keys must keep their meaning.
+    head_start = not recipe and not _began_without(folder, "whiten_patches", replicas)
+    complete, dataset = plan(model, data, recipe, test_data, settings, preferred, head_start)
     if stored:
         own = fine_tuning.with_head_for(stored, dataset, complete.seed)
     return stages.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)
+
+
+def _began_without(folder: Path | None, key: str, replicas: cluster.Cluster) -> bool:
+    """Whether `folder` holds a run from a release that had no such key."""
+    stored = folder / "recipe.toml" if folder and replicas.is_chief else None
+    older = bool(stored and stored.is_file() and key.encode() not in stored.read_bytes())
+    return replicas.from_chief(bytes([older])) == bytes([True])
 
 
 def pretrain(
