@@ -56,6 +56,8 @@ def our_epochs(
         settings += [f"{stage}epochs={epochs}", f"{stage}batch_size={size}"]
         settings += [f"{stage}optimizer={'muon' if muon else 'adamw'}"]
         command = ["train", model, "--data", data, "--out", f"{folder}/run", "--set=validation=0"]
+        if task == "highway":  # Named, so that the first layer learns, as it does in the twins.
+            command += ["--recipe=default-convolutional"]
         command += [f"--set={setting}" for setting in settings]
         subprocess.run([sys.executable, "-m", "keras_highway", *command], check=True, cwd=code)
         lines = Path(folder, "run", "history.csv").read_text().splitlines()
