@@ -21,7 +21,8 @@ from keras_highway.zoo import graph, loading, pretrained, registry, transfer
 from keras_highway.zoo.spec import ModelSpec
 
 FINE_TUNING = {"pretrain_epochs": 0}
-HEAD_START_MODELS = ("hwcc19", "hwgc19")
+HEAD_START_MODELS, HEAD_START_EXAMPLES = ("hwcc19", "hwgc19"), 10_000
+"""`default-head-start` was measured with these networks' layers, on this many images or more."""
 
 
 def plan(
@@ -84,7 +85,7 @@ def plan(
         defaults = {key: value for key, value in defaults.items() if "." not in key}
     if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
-    if head_start and _suits_head_start(draft, asked.get("optimizer", "muon")):
+    if head_start and _suits_head_start(draft, asked.get("optimizer", "muon"), dataset):
         defaults |= recipe_files.read("default-head-start")
     defaults |= fine_tuning.defaults(spec, draft, dataset, natural or dataset.shape)
     complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
@@ -100,9 +101,10 @@ def check_augmentation(recipe: Recipe, shape: tuple[int | None, ...]) -> None:
         raise UserError(f"{', '.join(recipe.augmentation)}: these are for images; leave them out")
 
 
-def _suits_head_start(draft: Recipe, optimizer: str) -> bool:
+def _suits_head_start(draft: Recipe, optimizer: str, data: Dataset) -> bool:
     usual = optimizer == "muon" and draft.architecture.get("batch_norm", True)
-    return usual and draft.model in HEAD_START_MODELS and not (draft.weights or draft.teacher)
+    measured = draft.model in HEAD_START_MODELS and len(data.train) >= HEAD_START_EXAMPLES
+    return usual and measured and not (draft.weights or draft.teacher)
 
 
 def _own(model: keras.Model) -> ModelSpec:

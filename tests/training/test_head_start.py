@@ -1,14 +1,21 @@
 """The whitening first layer and the biases' own rate."""
 
+import tomllib
+
 import keras
 import numpy as np
 import pytest
 from keras import layers
 
 from keras_highway import UserError, train
-from keras_highway.training.plan import plan
+from keras_highway.training import plan
 
 ONE_STEP = {"epochs": 1, "batch_size": 96, "validation": 0, "precision": "float32"}
+
+
+@pytest.fixture(autouse=True)
+def few_images_are_enough(monkeypatch):
+    monkeypatch.setattr(plan, "HEAD_START_EXAMPLES", 80)
 
 
 def small_model(filters):
@@ -63,9 +70,26 @@ def test_only_the_biases_of_normalisation_get_the_boost(images):
         ("hwcc19", {"optimizer": "sgd"}, False),
         ("hwcc19", {"batch_norm": False}, False),
         ("hwcc19", {"weights": "cifar10"}, False),
+        ("hwcc19", {"limit": 60}, False),
         ("resnet110", {}, False),
     ],
 )
 def test_which_runs_get_it_by_default(images, model, settings, expected):
-    recipe, _ = plan(model, images, settings=settings, head_start=True)
+    recipe, _ = plan.plan(model, images, settings=settings, head_start=True)
     assert (recipe.whiten_patches, recipe.bias_boost > 1) == (expected, expected)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, older):
+    settings = {"width": 0.125, "epochs": 0}
+    plain = {"whiten_patches": False, "bias_boost": 1} if older else {}
+    first = train("hwcc19", images, tmp_path / "run", **settings, **plain)
+    (tmp_path / "run/metrics.json").unlink()
+    stored = tmp_path / "run/recipe.toml"
+    lines = stored.read_text().splitlines()
+    stored.write_text("\n".join(line for line in lines if not line.startswith(tuple(plain))))
+    from_file = train(None, images, recipe=stored)
+    resumed = train("hwcc19", images, tmp_path / "run", **settings)
+    assert tomllib.loads(stored.read_text())["whiten_patches"] is not older
+    for run in (from_file, resumed):
+        np.testing.assert_equal(run.model.get_weights(), first.model.get_weights())
