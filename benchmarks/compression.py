@@ -3,7 +3,8 @@
     python benchmarks/compression.py --data cifar10 --plot plot.png original=hwcc19:cifar10 0.5=half
 
 Each model is given as LABEL=MODEL, and the first is the one to compare with. The exports take turns
-call by call at batch 64, and a ratio is the median over the turns.
+call by call at batch 64, and a ratio is the median over the turns. Each has one thread, since a
+session's other threads go on spinning after its call, and would slow the next export's.
 """
 
 import argparse
@@ -32,10 +33,10 @@ def draw(labels: list[str], times: np.ndarray, scores: np.ndarray, path: Path) -
         ax.plot(times[index], scores[index], lw=0.8, ls=":", markerfacecolor="white", **style)
         ax.plot(times[index, :1], scores[index, :1], lw=0, label=label, **style)
     ax.set_xlim(left=0)
-    ax.set_xlabel(f"ms for {BATCH} images in ONNX Runtime (filled: float32, hollow: int8)")
+    ax.set_xlabel(f"ms for {BATCH} images on one thread (filled: float32, hollow: int8)")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(frameon=False)
-    plots.title(ax, "Test accuracy")
+    plots.title(ax, "Test accuracy against latency in ONNX Runtime")
     figure.savefig(path)
 
 
@@ -55,7 +56,7 @@ def main() -> None:
             small = keras_highway.export(
                 model, f"{folder}/{index}q", "onnx", "int8", arguments.data
             )
-            runners += map(version_folder.load_runner, (whole, small))
+            runners += (version_folder.load_runner(export, 1) for export in (whole, small))
             rows.append(json.loads((small / version_folder.RECORD).read_bytes())["accuracy"])
     scores = np.array([[row["float32"], row["int8"]] for row in rows])
     x = cost.random_inputs(next(iter(models.values())), BATCH)
