@@ -31,7 +31,8 @@ def load(
         if test_data is not None:
             raise
         found = unlabelled.load(spec, source, options)
-        note(f"No labels are used, so scores are against the original's answers ({error})")
+        cause = "" if isinstance(source, np.ndarray) else f" ({error})"
+        note(f"No labels are used, so scores are against the original's answers{cause}")
 
     predictor, digest, answers = Predictor(spec), hashlib.blake2b(digest_size=16), []
     inputs = storage.collect(x for x, _ in found.batches(predictor.batch_size))
