@@ -72,7 +72,7 @@ def make_optimizer(
 
 def _own_shares(model: keras.Model, recipe: Recipe) -> dict[int, float]:
     """The multiple of the learning rate for each weight that has its own, by the weight's id."""
-    shares = {}
+    shares: dict[int, float] = {}
     if recipe.bias_boost != 1:
         norms = (x for x in model._flatten_layers() if isinstance(x, BatchNormalization))
         shares |= {id(norm.beta): recipe.bias_boost for norm in norms if norm.center}
