@@ -43,7 +43,9 @@ def never_empty(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
 
 def if_finite(x: Tensor, answers: Tensor) -> Tensor:
     """`answers`, unless `x` holds NaN or infinity, which a ReLU or a pool would hide."""
-    total = tf.reduce_sum(x)  # Summing is several times as fast as checking each number.
+    # Summing is several times as fast as checking each number. It runs beside the check of the
+    # shape, so it must work on any rank, or its own error could come first.
+    total = tf.reduce_sum(tf.reshape(x, [-1]))
     with tf.control_dependencies([tf.debugging.check_numerics(total, "the input is not finite")]):
         return tf.identity(answers)
 
