@@ -16,7 +16,7 @@ LATE_STAGES = 2
 @contextlib.contextmanager
 def frozen(model: keras.Model, freeze: str, *others: keras.layers.Layer) -> Iterator[None]:
     """Within it, those layers do not learn, and their batch normalisation keeps its statistics."""
-    before = [(layer, layer.trainable) for layer in _with_parts(model)]
+    before = [(layer, layer.trainable) for layer in graph.with_parts(model)]
     learning = [gate for gate in gates(model) if gate.trainable and freeze == "all_but_gates"]
     for layer in (*frozen_layers(model, freeze), *others):
         layer.trainable = False
@@ -46,9 +46,4 @@ def frozen_layers(model: keras.Model, freeze: str) -> list[keras.layers.Layer]:
 
 
 def gates(model: keras.Model) -> list[HighwayGate]:
-    return [layer for layer in _with_parts(model) if isinstance(layer, HighwayGate)]
-
-
-def _with_parts(model: keras.Model) -> list[keras.layers.Layer]:
-    """Each layer comes before those inside it."""
-    return [part for layer in graph.layers(model) for part in layer._flatten_layers()]
+    return [layer for layer in graph.with_parts(model) if isinstance(layer, HighwayGate)]

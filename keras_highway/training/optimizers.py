@@ -14,6 +14,7 @@ from keras_highway.training.freezing import gates
 from keras_highway.training.muon import Muon
 from keras_highway.training.objectives import Objective
 from keras_highway.training.recipe import Recipe
+from keras_highway.zoo import graph
 
 # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
 _RULES: dict[str, Any] = {"sgd": keras.optimizers.SGD, "adamw": keras.optimizers.Adam, "muon": Muon}
@@ -74,7 +75,7 @@ def _own_shares(model: keras.Model, recipe: Recipe) -> dict[int, float]:
     """The multiple of the learning rate for each weight that has its own, by the weight's id."""
     shares: dict[int, float] = {}
     if recipe.bias_boost != 1:
-        norms = (x for x in model._flatten_layers() if isinstance(x, BatchNormalization))
+        norms = (x for x in graph.with_parts(model) if isinstance(x, BatchNormalization))
         shares |= {id(norm.beta): recipe.bias_boost for norm in norms if norm.center}
     if recipe.gate_learning_rate:
         share = recipe.gate_learning_rate / recipe.learning_rate

@@ -32,11 +32,11 @@ def plan(
     test_data: Any = None,
     settings: Mapping[str, Any] | None = None,
     preferred: Mapping[str, Any] | None = None,
-    head_start: bool = False,
+    head_start: Mapping[str, Any] | None = None,
 ) -> tuple[Recipe, Dataset]:
     """Each key comes from the arguments, else from `recipe`, `preferred` or the default.
 
-    With `head_start`, the default includes `default-head-start` where that suits.
+    The default includes `head_start`, which holds keys of `default-head-start`, where that suits.
     """
     if keras.config.image_data_format() != "channels_last":
         raise UserError("train needs Keras's image_data_format to be channels_last")
@@ -86,7 +86,7 @@ def plan(
     if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
     if head_start and _suits_head_start(draft, asked.get("optimizer", "muon"), dataset):
-        defaults |= recipe_files.read("default-head-start")
+        defaults |= head_start
     defaults |= fine_tuning.defaults(spec, draft, dataset, natural or dataset.shape)
     complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
     complete.chosen_metric(dataset.task)

@@ -77,6 +77,7 @@ class Recipe:
     freeze: Literal["none", "early", "body", "all_but_gates"] = "none"
     head_first: bool = False
     whiten_patches: bool = False
+    identity_start: bool = False
 
     flip: bool = False
     shift: Whole = 0

@@ -14,7 +14,15 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.errors import UserError
 from keras_highway.inference import hardware
 from keras_highway.layers import PCAWhitening
-from keras_highway.training import augmentation, building, freezing, patches, results, scaling
+from keras_highway.training import (
+    augmentation,
+    building,
+    freezing,
+    identity,
+    patches,
+    results,
+    scaling,
+)
 from keras_highway.training.cache import StageCache
 from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.cluster import Cluster
@@ -81,6 +89,8 @@ def run(
             _check_suits(session.model, recipe, data)
             if recipe.whiten_patches and not recipe.weights:
                 patches.whiten(session.model, data.train)
+            if recipe.identity_start and not recipe.weights:
+                identity.start(session.model)
             if folder:
                 folder.begin(recipe)
             session.finish("statistics")

@@ -1,5 +1,7 @@
 """`keras_highway.train` and `keras_highway.pretrain`."""
 
+import contextlib
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -61,19 +63,22 @@ def train(
     own = model if isinstance(model, keras.Model) else None
     if stored := not own and fine_tuning.compressed(settings.get("weights")):
         model, settings = stored, settings | {"weights": ""}
-    # Recipe files and stopped runs that do not know its keys must keep their meaning.
-    head_start = not recipe and not _began_without(folder, "whiten_patches", replicas)
+    head_start = None if recipe else _head_start(folder, replicas)  # A recipe keeps its meaning.
     complete, dataset = plan(model, data, recipe, test_data, settings, preferred, head_start)
     if stored:
         own = fine_tuning.with_head_for(stored, dataset, complete.seed)
     return stages.run(complete, dataset, folder, model=own, callbacks=callbacks, cluster=replicas)
 
 
-def _began_without(folder: Path | None, key: str, replicas: cluster.Cluster) -> bool:
-    """Whether `folder` holds a run from a release that had no such key."""
-    stored = folder / "recipe.toml" if folder and replicas.is_chief else None
-    older = bool(stored and stored.is_file() and key.encode() not in stored.read_bytes())
-    return replicas.from_chief(bytes([older])) == bytes([True])
+def _head_start(folder: Path | None, replicas: cluster.Cluster) -> dict[str, Any]:
+    """`default-head-start`, less any key that is newer than the stopped run in `folder`."""
+    known = settings = recipe_files.read("default-head-start")
+    if folder and replicas.is_chief:
+        # There is no run, or one that every worker will refuse when the chief claims the folder.
+        with contextlib.suppress(UserError, OSError):
+            known = recipe_files.read(folder / "recipe.toml")
+    flags = replicas.from_chief(bytes(key in known for key in settings))
+    return dict(itertools.compress(settings.items(), flags))
 
 
 def pretrain(

@@ -91,6 +91,11 @@ def inlined(model: keras.Model) -> keras.Model:
     return keras.Model(inputs[0] if len(inputs) == 1 else inputs, expanded(model, inputs))
 
 
+def with_parts(model: keras.Model) -> list[keras.layers.Layer]:
+    """Its layers, each followed by those inside it."""
+    return [part for layer in layers(model) for part in layer._flatten_layers()]
+
+
 def find_layer(model: keras.Model, kind: type[L]) -> L | None:
     return next((layer for layer in layers(model) if isinstance(layer, kind)), None)
 

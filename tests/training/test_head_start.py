@@ -1,4 +1,4 @@
-"""The whitening first layer and the biases' own rate."""
+"""The whitening first layer, the identities after it, and the biases' own rate."""
 
 import tomllib
 
@@ -8,9 +8,11 @@ import pytest
 from keras import layers
 
 from keras_highway import UserError, train
-from keras_highway.training import plan
+from keras_highway.training import plan, recipe_files
 
 ONE_STEP = {"epochs": 1, "batch_size": 96, "validation": 0, "precision": "float32"}
+HEAD_START = recipe_files.read("default-head-start")
+PLAIN = {"whiten_patches": False, "bias_boost": 1, "identity_start": False}
 
 
 @pytest.fixture(autouse=True)
@@ -47,10 +49,32 @@ def test_a_model_without_a_convolution_is_refused(vectors):
         train("mlp", vectors, whiten_patches=True)
 
 
-def test_trained_weights_are_not_whitened_again(images, tmp_path):
-    first = train("hwcc19", images, tmp_path, width=0.125, epochs=0, whiten_patches=False).model
-    again = train("hwcc19", images, weights=str(tmp_path), epochs=0, whiten_patches=True).model
-    np.testing.assert_array_equal(*(m.get_layer("conv1").kernel for m in (first, again)))
+@pytest.mark.parametrize(("size", "filters"), [(1, 6), (2, 4), (3, 9)])
+def test_later_convolutions_start_by_passing_their_input_on(images, size, filters):
+    later = layers.Conv2D(filters, size, padding="same", name="later")
+    grouped = layers.Conv2D(filters, 3, groups=filters)
+    body = [keras.Input((15, 15, 3)), first := layers.Conv2D(6, 3), later, grouped]
+    model = keras.Sequential([*body, layers.GlobalMaxPooling2D(), layers.Dense(3, "softmax")])
+    x = np.random.default_rng(0).normal(size=(2, 5, 5, 6)).astype("float32")
+    expected, kept = np.array(later(x)), [layer.get_weights() for layer in (first, grouped)]
+    own = np.s_[..., : min(filters, 6)]
+    expected[own] = 0.3 * expected[own] + np.sqrt(1.82) * x[own]
+    train(model, images, identity_start=True, epochs=0, validation=0)
+    np.testing.assert_allclose(later(x), expected, atol=1e-5)
+    np.testing.assert_equal([layer.get_weights() for layer in (first, grouped)], kept)
+
+
+def test_a_model_with_one_convolution_is_refused_the_identities(images, tmp_path):
+    with pytest.raises(UserError, match="identity_start=false"):
+        train(small_model(4), images, tmp_path, identity_start=True)
+    assert not (tmp_path / "recipe.toml").exists()
+
+
+def test_trained_weights_are_not_started_again(images, tmp_path):
+    first = train("hwcc19", images, tmp_path, width=0.125, epochs=0, **PLAIN).model
+    again = train("hwcc19", images, weights=str(tmp_path), epochs=0, **HEAD_START).model
+    for name in ("conv1", "conv2"):
+        np.testing.assert_array_equal(*(m.get_layer(name).kernel for m in (first, again)))
 
 
 def test_only_the_biases_of_normalisation_get_the_boost(images):
@@ -75,14 +99,14 @@ def test_only_the_biases_of_normalisation_get_the_boost(images):
     ],
 )
 def test_which_runs_get_it_by_default(images, model, settings, expected):
-    recipe, _ = plan.plan(model, images, settings=settings, head_start=True)
-    assert (recipe.whiten_patches, recipe.bias_boost > 1) == (expected, expected)
+    recipe, _ = plan.plan(model, images, settings=settings, head_start=HEAD_START)
+    assert {recipe.whiten_patches, recipe.identity_start, recipe.bias_boost > 1} == {expected}
 
 
-@pytest.mark.parametrize("older", [False, True])
-def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, older):
+@pytest.mark.parametrize("newer", [[], ["identity_start"], list(PLAIN)])
+def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, newer):
     settings = {"width": 0.125, "epochs": 0}
-    plain = {"whiten_patches": False, "bias_boost": 1} if older else {}
+    plain = {key: PLAIN[key] for key in newer}
     first = train("hwcc19", images, tmp_path / "run", **settings, **plain)
     (tmp_path / "run/metrics.json").unlink()
     stored = tmp_path / "run/recipe.toml"
@@ -90,6 +114,6 @@ def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, o
     stored.write_text("\n".join(line for line in lines if not line.startswith(tuple(plain))))
     from_file = train(None, images, recipe=stored)
     resumed = train("hwcc19", images, tmp_path / "run", **settings)
-    assert tomllib.loads(stored.read_text())["whiten_patches"] is not older
+    assert (HEAD_START | plain).items() <= tomllib.loads(stored.read_text()).items()
     for run in (from_file, resumed):
         np.testing.assert_equal(run.model.get_weights(), first.model.get_weights())
