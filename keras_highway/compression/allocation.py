@@ -103,7 +103,11 @@ def _rank(site: Site) -> int:
     return min(site.taps * site.inputs, site.channels)
 
 
-def _widths(full: int) -> range:
-    """Those below `full` that are tried. Multiples of 8 or 16 fill a processor's vectors."""
+def _widths(full: int) -> list[int]:
+    """Those below `full` that are tried.
+
+    With AVX-512, runtimes pad channels to a multiple of 16, so that 40 cost as much as 48.
+    """
     step = 16 * math.ceil(full / 256) if full >= 96 else 8 if full >= 32 else math.ceil(full / 8)
-    return range(step * math.ceil(full * LEAST_SHARE / step), full, step)
+    widths = range(step * math.ceil(full * LEAST_SHARE / step), full, step)
+    return [width for width in widths if full < 64 or width < 16 or width % 16 == 0]

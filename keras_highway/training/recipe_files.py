@@ -18,7 +18,7 @@ _LENGTHS = {
     "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),
     "default-dense": (500_000, 10, 30),
-    "default-recovery": (135_000, 1, 15),
+    "default-recovery": (180_000, 1, 15),
     "default-recovery-dense": (500_000, 1, 15),
     "default-table": (30_000_000, 3, 100),
     "default-zlin-table": (500_000, 5, 80),

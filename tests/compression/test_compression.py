@@ -100,6 +100,25 @@ def test_a_bottleneck_that_is_not_faster_is_not_taken(monkeypatch):
         cut(thin_dense(), VECTORS, 0.5)
 
 
+def test_a_wide_layer_keeps_whole_vectors_of_channels(monkeypatch):
+    monkeypatch.setattr(timing, "is_faster", lambda *arguments: False)
+    hidden = [stock.Dense(64, "relu", name="hidden"), stock.Dense(3, "softmax")]
+    rows = cut(keras.Sequential([keras.Input((16,)), *hidden]), VECTORS, 0.7)[1]
+    assert rows["hidden"]["channels"] == [64, 32]  # 40 would be within the share.
+
+
+def test_a_model_from_keras_applications_is_cut_and_keeps_its_answers():
+    model = keras.applications.MobileNet((32, 32, 3), 0.25, weights=None, classes=3)
+    x = RANDOM.normal(size=(256, 32, 32, 3)).astype("float32")
+    for layer in model.layers:  # With its first statistics, it would give every image one answer.
+        layer.momentum = 0.0
+    model(x, training=True)
+    smaller, rows = cut(model, x, 0.9)
+    wanted = np.asarray(model(x))
+    assert "conv_pw_13" in rows and "conv_dw_13" not in rows
+    assert np.square(smaller(x) - wanted).mean() < wanted.var(axis=0).mean() / 2
+
+
 def test_a_share_out_of_reach_is_refused_before_the_data_is_read(tmp_path):
     model = zoo.zlin(input_shape=(16,), units=64, bottleneck=32, whiten=False)
     with pytest.raises(UserError, match="the least is") as refusal:
