@@ -20,7 +20,7 @@ from keras_highway.inference.predictor import Predictor
 from keras_highway.training import recipe_files, stages, teaching
 from keras_highway.training.plan import plan
 from keras_highway.training.recipe import Recipe
-from keras_highway.training.run_folder import RunFolder, refuse_finished
+from keras_highway.training.run_folder import RunFolder, begun_with, refuse_finished
 from keras_highway.training.teaching import TaughtDataset
 from keras_highway.zoo import loading
 from keras_highway.zoo.spec import ModelSpec
@@ -78,6 +78,7 @@ def compress(
     preferred = recipe_files.sized(
         f"default-recovery{'' if convolves else '-dense'}", len(dataset.train)
     )
+    preferred["epochs"] = begun_with(folder).get("epochs", preferred["epochs"])
     # The teacher sees the same picture, so its meaning may change. Dense layers would spend what
     # they have left on pixels in new places.
     if convolves and len(dataset.shape) == 3:

@@ -27,6 +27,17 @@ def refuse_finished(path: Path) -> None:
         raise UserError(f"{path} holds a finished run; choose another --out, or delete it")
 
 
+def begun_with(path: Path | None) -> dict[str, Any]:
+    """The settings of the stopped run in `path`, which keeps them when a default changes.
+
+    There are none if its recipe cannot be read, which `RunFolder.claimed` then reports.
+    """
+    try:
+        return recipe_files.read(path / "recipe.toml") if path else {}
+    except (UserError, OSError):
+        return {}
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path

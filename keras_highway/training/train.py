@@ -1,6 +1,5 @@
 """`keras_highway.train` and `keras_highway.pretrain`."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from keras_highway.training.checkpoint import Checkpoint
 from keras_highway.training.plan import check_augmentation, plan
 from keras_highway.training.pretraining import pretrain_layers
 from keras_highway.training.recipe import Recipe
-from keras_highway.training.run_folder import refuse_finished
+from keras_highway.training.run_folder import begun_with, refuse_finished
 from keras_highway.training.session import Session
 from keras_highway.training.stages import Run
 from keras_highway.zoo.spec import ModelSpec
@@ -72,11 +71,8 @@ def train(
 
 def _head_start(folder: Path | None, replicas: cluster.Cluster) -> dict[str, Any]:
     """`default-head-start`, less any key that is newer than the stopped run in `folder`."""
-    known = settings = recipe_files.read("default-head-start")
-    if folder and replicas.is_chief:
-        # There is no run, or one that every worker will refuse when the chief claims the folder.
-        with contextlib.suppress(UserError, OSError):
-            known = recipe_files.read(folder / "recipe.toml")
+    settings = recipe_files.read("default-head-start")
+    known = begun_with(folder if replicas.is_chief else None) or settings
     flags = replicas.from_chief(bytes(key in known for key in settings))
     return dict(itertools.compress(settings.items(), flags))
 
