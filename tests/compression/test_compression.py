@@ -110,13 +110,17 @@ def test_a_wide_layer_keeps_whole_vectors_of_channels(monkeypatch):
 def test_a_model_from_keras_applications_is_cut_and_keeps_its_answers():
     model = keras.applications.MobileNet((32, 32, 3), 0.25, weights=None, classes=3)
     x = RANDOM.normal(size=(256, 32, 32, 3)).astype("float32")
+    thin = ["conv_pw_9", "conv_pw_10", "conv_pw_11"]  # Of rank 8, so that a cut can be exact.
+    for name in thin:
+        factors = RANDOM.normal(size=(1, 1, 128, 8)), RANDOM.normal(size=(8, 128))
+        model.get_layer(name).kernel.assign(np.matmul(*factors) / 32)
     for layer in model.layers:  # With its first statistics, it would give every image one answer.
         layer.momentum = 0.0
     model(x, training=True)
     smaller, rows = cut(model, x, 0.9)
     wanted = np.asarray(model(x))
-    assert "conv_pw_13" in rows and "conv_dw_13" not in rows
-    assert np.square(smaller(x) - wanted).mean() < wanted.var(axis=0).mean() / 2
+    assert rows.keys() >= set(thin) and "conv_dw_9" not in rows
+    assert np.square(smaller(x) - wanted).mean() < wanted.var(axis=0).mean() / 100
 
 
 def test_a_share_out_of_reach_is_refused_before_the_data_is_read(tmp_path):
