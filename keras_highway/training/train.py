@@ -1,6 +1,6 @@
 """`keras_highway.train` and `keras_highway.pretrain`."""
 
-import itertools
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,11 +70,11 @@ def train(
 
 
 def _head_start(folder: Path | None, replicas: cluster.Cluster) -> dict[str, Any]:
-    """`default-head-start`, less any key that is newer than the stopped run in `folder`."""
+    """`default-head-start`, or what the stopped run in `folder` has for its keys."""
     settings = recipe_files.read("default-head-start")
     known = begun_with(folder if replicas.is_chief else None) or settings
-    flags = replicas.from_chief(bytes(key in known for key in settings))
-    return dict(itertools.compress(settings.items(), flags))
+    kept = {key: known[key] for key in settings if key in known}
+    return json.loads(replicas.from_chief(json.dumps(kept).encode()))
 
 
 def pretrain(
