@@ -15,6 +15,7 @@ from keras_highway.errors import UserError
 from keras_highway.layers import ZeroBiasReLU
 from keras_highway.layers.ensemble import Fork
 from keras_highway.layers.whitening import check_width
+from keras_highway.tasks.classification import Classification
 from keras_highway.training import fine_tuning, recipe_files, table_recipe, teaching
 from keras_highway.training.recipe import Recipe
 from keras_highway.zoo import graph, loading, pretrained, registry, transfer
@@ -23,6 +24,7 @@ from keras_highway.zoo.spec import ModelSpec
 FINE_TUNING = {"pretrain_epochs": 0}
 HEAD_START_MODELS, HEAD_START_EXAMPLES = ("hwcc19", "hwgc19"), 10_000
 """`default-head-start` was measured with these networks' layers, on this many images or more."""
+LEAST_SHIFTED_SIDE = 32
 
 
 def plan(
@@ -86,7 +88,7 @@ def plan(
     if draft.weights or (spec and spec.is_trained):
         defaults |= FINE_TUNING
     if head_start and _suits_head_start(draft, asked.get("optimizer", "muon"), dataset):
-        defaults |= head_start
+        defaults |= {k: v for k, v in head_start.items() if k != "shift" or _bears_shifts(dataset)}
     defaults |= fine_tuning.defaults(spec, draft, dataset, natural or dataset.shape)
     complete = Recipe().updated(recipe_files.merged(defaults, preferred or {}, asked))
     complete.chosen_metric(dataset.task)
@@ -105,6 +107,11 @@ def _suits_head_start(draft: Recipe, optimizer: str, data: Dataset) -> bool:
     usual = optimizer == "muon" and draft.architecture.get("batch_norm", True)
     measured = draft.model in HEAD_START_MODELS and len(data.train) >= HEAD_START_EXAMPLES
     return usual and measured and not (draft.weights or draft.teacher)
+
+
+def _bears_shifts(data: Dataset) -> bool:
+    """A shift that is small for the image leaves its class, but may change a measured position."""
+    return isinstance(data.task, Classification) and min(data.shape[:2]) >= LEAST_SHIFTED_SIDE
 
 
 def _own(model: keras.Model) -> ModelSpec:

@@ -103,17 +103,29 @@ def test_which_runs_get_it_by_default(images, model, settings, expected):
     assert {recipe.whiten_patches, recipe.identity_start, recipe.bias_boost > 1} == {expected}
 
 
+@pytest.mark.parametrize(
+    ("side", "task", "shift"),
+    [(32, "classification", 2), (31, "classification", 0), (32, "regression", 0)],
+)
+def test_only_classes_of_larger_images_are_shifted(side, task, shift):
+    data = np.zeros((96, 40, side, 3), "uint8"), np.arange(96) % 3
+    recipe, _ = plan.plan("hwcc19", data, settings={"task": task}, head_start=HEAD_START)
+    assert (recipe.shift, recipe.whiten_patches) == (shift, True)
+
+
 @pytest.mark.parametrize("newer", [[], ["identity_start"], list(PLAIN)])
-def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, newer):
+def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, newer, monkeypatch):
+    monkeypatch.setattr(plan, "LEAST_SHIFTED_SIDE", 15)
     settings = {"width": 0.125, "epochs": 0}
     plain = {key: PLAIN[key] for key in newer}
-    first = train("hwcc19", images, tmp_path / "run", **settings, **plain)
+    old = {"shift": 0} if newer else {}
+    first = train("hwcc19", images, tmp_path / "run", **settings, **plain, **old)
     (tmp_path / "run/metrics.json").unlink()
     stored = tmp_path / "run/recipe.toml"
     lines = stored.read_text().splitlines()
     stored.write_text("\n".join(line for line in lines if not line.startswith(tuple(plain))))
     from_file = train(None, images, recipe=stored)
     resumed = train("hwcc19", images, tmp_path / "run", **settings)
-    assert (HEAD_START | plain).items() <= tomllib.loads(stored.read_text()).items()
+    assert (HEAD_START | plain | old).items() <= tomllib.loads(stored.read_text()).items()
     for run in (from_file, resumed):
         np.testing.assert_equal(run.model.get_weights(), first.model.get_weights())
