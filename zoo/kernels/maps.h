@@ -11,8 +11,19 @@
 #define FOR(i, n) for (long i = 0; i < (n); i++)
 #define UNROLLED(i, n) _Pragma("GCC unroll 16") for (int i = 0; i < (n); i++)
 #define GROUPS(c, n) for (long c = 0; c < (n); c += 32)
+#ifdef __AVX512BW__
+#define SIMD(name) _mm512_##name
+using Vec = __m512;
+using Integers = __m512i;
+using Halves = __m256i_u;
+#else
+#define SIMD(name) _mm256_##name
 using Vec = __m256;
+using Integers = __m256i;
+using Halves = __m128i_u;
+#endif
 using Half = uint16_t;
+constexpr int LANES = sizeof(Vec) / 4, PARTS = 32 / LANES, PANEL = 2 * LANES;
 
 struct Map {
   long images, side, channels;
@@ -23,13 +34,13 @@ struct Map {
   long pixels() const { return images * side * side; }
 };
 
-INLINE Vec all(float x) { return _mm256_set1_ps(x); }
-INLINE Vec get(const float *p) { return _mm256_loadu_ps(p); }
-INLINE Vec get(const Half *p) { return _mm256_cvtph_ps(_mm_loadu_si128((__m128i *)p)); }
-INLINE void put(float *p, Vec v) { _mm256_storeu_ps(p, v); }
-INLINE void put(Half *p, Vec v) { _mm_storeu_si128((__m128i *)p, _mm256_cvtps_ph(v, 0)); }
+INLINE Vec all(float x) { return SIMD(set1_ps)(x); }
+INLINE Vec get(const float *p) { return SIMD(loadu_ps)(p); }
+INLINE Vec get(const Half *p) { return SIMD(cvtph_ps)(*(Halves *)p); }
+INLINE void put(float *p, Vec v) { SIMD(storeu_ps)(p, v); }
+INLINE void put(Half *p, Vec v) { *(Halves *)p = SIMD(cvtps_ph)(v, 0); }
 INLINE void soon(const void *p) { _mm_prefetch((const char *)p, _MM_HINT_T1); }
-INLINE Vec larger(Vec peak, Vec v) { return _mm256_max_ps(peak, _mm256_andnot_ps(all(-0.f), v)); }
+INLINE Vec larger(Vec peak, Vec v) { return SIMD(max_ps)(peak, SIMD(andnot_ps)(all(-0.f), v)); }
 
 // Each thread's working memory, on huge pages. It starts anew with each Arena.
 struct Arena {
@@ -46,13 +57,13 @@ struct Arena {
 // Each of the next four moves `count` pixels from `first` on, and prefetches `ahead` pixels on.
 INLINE Vec read_y(const Map &m, long first, long count, long c, float *to, long step, long ahead) {
   long C = m.channels;
-  Vec s[4], t[4], least = all(m.relu ? 0 : -1e30f), peak[2] = {};
-  UNROLLED(v, 4) s[v] = get(m.terms + c + 8 * v), t[v] = get(m.terms + C + c + 8 * v);
+  Vec s[PARTS], t[PARTS], least = all(m.relu ? 0 : -1e30f), peak[2] = {};
+  UNROLLED(v, PARTS) s[v] = get(m.terms + c + LANES * v), t[v] = get(m.terms + C + c + LANES * v);
   for (const Half *z = m.z + first * C + c; count--; z += C, to += step) {
     soon(z + ahead * C);
-    UNROLLED(v, 4) {
-      Vec y = _mm256_max_ps(get(z + 8 * v) * s[v] + t[v], least);
-      put(to + 8 * v, y), peak[v & 1] = larger(peak[v & 1], y);
+    UNROLLED(v, PARTS) {
+      Vec y = SIMD(max_ps)(get(z + LANES * v) * s[v] + t[v], least);
+      put(to + LANES * v, y), peak[v & 1] = larger(peak[v & 1], y);
     }
   }
   return larger(peak[0], peak[1]);
@@ -65,29 +76,29 @@ INLINE Vec read_dz(const Map &m, long first, long count, long c, float *to, long
   for (const Half *z = m.z + first * C + c, *dy = m.dy + first * C + c; count--;
        z += C, dy += C, to += step) {
     soon(z + ahead * C), soon(dy + ahead * C);
-    UNROLLED(v, 4) {
-      Vec d = get(dy + 8 * v) * get(t + 8 * v) +
-              (get(z + 8 * v) * get(t + C + 8 * v) + get(t + 2 * C + 8 * v));
-      put(to + 8 * v, d), peak[v & 1] = larger(peak[v & 1], d);
+    UNROLLED(v, PARTS) {
+      Vec d = get(dy + LANES * v) * get(t + LANES * v) +
+              (get(z + LANES * v) * get(t + C + LANES * v) + get(t + 2 * C + LANES * v));
+      put(to + LANES * v, d), peak[v & 1] = larger(peak[v & 1], d);
     }
   }
   return larger(peak[0], peak[1]);
 }
 
 INLINE void add_sums(float *sums, long C, const Vec *a, const Vec *b) {
-  UNROLLED(v, 4) {
-    put(sums + 8 * v, get(sums + 8 * v) + a[v]);
-    put(sums + C + 8 * v, get(sums + C + 8 * v) + b[v]);
+  UNROLLED(v, PARTS) {
+    put(sums + LANES * v, get(sums + LANES * v) + a[v]);
+    put(sums + C + LANES * v, get(sums + C + LANES * v) + b[v]);
   }
 }
 
 INLINE void write_z(const Map &m, long first, long count, long c, const float *from, long step,
                     long ahead, float *sums) {
   long C = m.channels;
-  Vec a[4] = {}, b[4] = {};
+  Vec a[PARTS] = {}, b[PARTS] = {};
   for (Half *z = m.z + first * C + c; count--; z += C, from += step) {
     soon(z + ahead * C);
-    UNROLLED(v, 4) { Vec x = get(from + 8 * v); put(z + 8 * v, x), a[v] += x, b[v] += x * x; }
+    UNROLLED(v, PARTS) { Vec x = get(from + LANES * v); put(z + LANES * v, x), a[v] += x, b[v] += x * x; }
   }
   add_sums(sums + c, C, a, b);
 }
@@ -96,16 +107,16 @@ INLINE void write_dy(const Map &m, long first, long count, long c, const float *
                      long ahead, float *sums) {
   long C = m.channels, add = m.add;
   const float *t = m.terms + c;
-  Vec a[4] = {}, b[4] = {}, least = all(m.relu ? 0 : -1e30f);
+  Vec a[PARTS] = {}, b[PARTS] = {}, least = all(m.relu ? 0 : -1e30f);
   for (Half *z = m.z + first * C + c, *dy = m.dy + first * C + c; count--;
        z += C, dy += C, from += step) {
     soon(z + ahead * C), soon(dy + ahead * C);
-    UNROLLED(v, 4) {
-      Vec x = get(z + 8 * v), d = get(from + 8 * v);
-      if (add) d += get(dy + 8 * v);
-      Vec y = x * get(t + 8 * v) + get(t + C + 8 * v);
-      d = _mm256_and_ps(d, _mm256_cmp_ps(y, least, _CMP_GT_OQ));
-      put(dy + 8 * v, d), a[v] += d, b[v] += d * x;
+    UNROLLED(v, PARTS) {
+      Vec x = get(z + LANES * v), d = get(from + LANES * v);
+      if (add) d += get(dy + LANES * v);
+      Vec y = x * get(t + LANES * v) + get(t + C + LANES * v);
+      d = y > least ? d : all(0);
+      put(dy + LANES * v, d), a[v] += d, b[v] += d * x;
     }
   }
   add_sums(sums + c, C, a, b);

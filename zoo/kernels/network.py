@@ -21,7 +21,7 @@ Back = Callable[[Arrays], None]
 
 
 def _compiled() -> ctypes.CDLL:
-    flags = "-std=c++20 -O3 -mavx2 -mfma -mf16c -fopenmp -fno-signed-zeros -ffp-contract=fast -fPIC"
+    flags = "-std=c++20 -O3 -march=native -fopenmp -fno-signed-zeros -ffp-contract=fast -fPIC"
     with tempfile.TemporaryDirectory() as folder:
         source, library = Path(__file__).with_name("kernels.cpp"), Path(folder, "kernels.so")
         command = ["g++", *flags.split(), "-shared", str(source), "-o", str(library), "-lmvec"]
@@ -30,6 +30,7 @@ def _compiled() -> ctypes.CDLL:
 
 
 _LIBRARY = _compiled()
+PANEL = _LIBRARY.panel_width()
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -63,15 +64,17 @@ class Map:
 
 def _panels(kernel: np.ndarray) -> np.ndarray:
     *size, inputs, outputs = kernel.shape
-    packed = _aligned((*size, outputs // 16, inputs, 16), "float32")
-    packed[...] = kernel.reshape(*size, inputs, -1, 16).swapaxes(-2, -3)
+    packed = _aligned((*size, outputs // PANEL, inputs, PANEL), "float32")
+    packed[...] = kernel.reshape(*size, inputs, -1, PANEL).swapaxes(-2, -3)
     return packed
 
 
 def _integers(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     units = np.abs(matrix).max(axis=0) / LEVELS + np.float32(1e-20)
-    packed = _aligned((matrix.shape[1] // 16, len(matrix) // 2, 16, 2), "int16")
-    packed[...] = np.rint(matrix / units).reshape(len(matrix) // 2, 2, -1, 16).transpose(2, 0, 3, 1)
+    packed = _aligned((matrix.shape[1] // PANEL, len(matrix) // 2, PANEL, 2), "int16")
+    packed[...] = (
+        np.rint(matrix / units).reshape(len(matrix) // 2, 2, -1, PANEL).transpose(2, 0, 3, 1)
+    )
     return packed, units
 
 
@@ -151,11 +154,11 @@ class Body:
         def back(found: Arrays) -> None:
             x.sums[:] = 0
             if pointwise:
-                gradient = _aligned((filters // 16, channels, 16), "float32")
+                gradient = _aligned((filters // PANEL, channels, PANEL), "float32")
                 _call("pointwise_back", x, y, *_integers(matrix.T), gradient)
                 gradient = gradient[:, :rows]
             else:
-                gradient = _aligned((size, size, filters // 16, channels, 16), "float32")
+                gradient = _aligned((size, size, filters // PANEL, channels, PANEL), "float32")
                 _call("winograd", x, y, *plan, _panels(kernel.swapaxes(2, 3)), gradient)
             x.add, found[id(variable)] = True, gradient.swapaxes(-2, -3).reshape(kernel.shape)
             if bias is not None:

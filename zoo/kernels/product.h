@@ -1,17 +1,25 @@
-// Matrix products, 16 columns at a time. GCC spills the 12 sums unless the loop is in assembly.
+// Matrix products, PANEL columns at a time. GCC spills the 12 sums unless the loop is in assembly.
 enum Kind { FLOATS, INTEGERS, INTEGERS_ADDED };  // An integer element is a pair of int16.
 
-#define ROW(low, high, address)                                                            \
-  "vbroadcastss " address ",%%ymm14\n.if %c[kind]\n"                                       \
-  "vpmaddwd %%ymm12,%%ymm14,%%ymm15\nvpaddd %%ymm15,%%ymm" #low ",%%ymm" #low "\n"         \
-  "vpmaddwd %%ymm13,%%ymm14,%%ymm14\nvpaddd %%ymm14,%%ymm" #high ",%%ymm" #high "\n.else\n" \
-  "vfmadd231ps %%ymm12,%%ymm14,%%ymm" #low "\nvfmadd231ps %%ymm13,%%ymm14,%%ymm" #high "\n.endif\n"
-#define OUT(sum, scale, offset)                                                         \
-  ".if %c[kind]\nvcvtdq2ps %%ymm" #sum ",%%ymm" #sum "\n"                               \
-  "vmulps %%ymm" #scale ",%%ymm" #sum ",%%ymm" #sum "\n.endif\n"                        \
-  ".if %c[kind]==2\nvaddps " #offset "(%[c]),%%ymm" #sum ",%%ymm" #sum "\n.endif\n"     \
-  "vmovups %%ymm" #sum "," #offset "(%[c])\n"
-#define OUTS(low, high) OUT(low, 12, 0) OUT(high, 13, 32) "add %[ldc],%[c]\n"
+#ifdef __AVX512BW__
+#define REG(n) "%%zmm" #n
+#define SECOND "64"
+#else
+#define REG(n) "%%ymm" #n
+#define SECOND "32"
+#endif
+#define OP(name, a, b, to) #name " " REG(a) "," REG(b) "," REG(to) "\n"
+#define LOAD(from) "vmovups (%[" #from "])," REG(12) "\nvmovups " SECOND "(%[" #from "])," REG(13) "\n"
+#define ROW(low, high, address)                                        \
+  "vbroadcastss " address "," REG(14) "\n.if %c[kind]\n"               \
+  OP(vpmaddwd, 12, 14, 15) OP(vpaddd, 15, low, low)                    \
+  OP(vpmaddwd, 13, 14, 14) OP(vpaddd, 14, high, high) ".else\n"        \
+  OP(vfmadd231ps, 12, 14, low) OP(vfmadd231ps, 13, 14, high) ".endif\n"
+#define OUT(sum, scale, offset)                                                               \
+  ".if %c[kind]\nvcvtdq2ps " REG(sum) "," REG(sum) "\n" OP(vmulps, scale, sum, sum) ".endif\n" \
+  ".if %c[kind]==2\nvaddps " offset "(%[c])," REG(sum) "," REG(sum) "\n.endif\n"              \
+  "vmovups " REG(sum) "," offset "(%[c])\n"
+#define OUTS(low, high) OUT(low, 12, "0") OUT(high, 13, SECOND) "add %[ldc],%[c]\n"
 
 template <int ROWS, Kind KIND>
 INLINE void tile(long k, const float *a, long rs, long cs, const float *b, long ldb, float *c,
@@ -19,12 +27,12 @@ INLINE void tile(long k, const float *a, long rs, long cs, const float *b, long 
   const float *end = b + k * ldb;
   asm volatile(
       ".irp r,0,1,2,3,4,5,6,7,8,9,10,11\nvpxor %%xmm\\r,%%xmm\\r,%%xmm\\r\n.endr\n.p2align 5\n"
-      "1:vmovups (%[b]),%%ymm12\nvmovups 32(%[b]),%%ymm13\n"
+      "1:" LOAD(b)
       ROW(0, 1, "(%[a])") ROW(2, 3, "(%[a],%[rs])") ROW(4, 5, "(%[a],%[rs],2)")
       ROW(6, 7, "(%[a],%[rs3])") ".if %c[rows]>4\n"
       ROW(8, 9, "(%[a],%[rs],4)") ROW(10, 11, "(%[a],%[rs5])") ".endif\n"
       "add %[cs],%[a]\nadd %[ldb],%[b]\ncmp %[end],%[b]\njne 1b\n"
-      ".if %c[kind]\nvmovups (%[scale]),%%ymm12\nvmovups 32(%[scale]),%%ymm13\n.endif\n"
+      ".if %c[kind]\n" LOAD(scale) ".endif\n"
       OUTS(0, 1) OUTS(2, 3) OUTS(4, 5) OUTS(6, 7)
       ".if %c[rows]>4\n" OUTS(8, 9) OUTS(10, 11) ".endif\n"
       : [a] "+&r"(a), [b] "+&r"(b), [c] "+&r"(c)
@@ -49,7 +57,7 @@ struct Ahead {
   }
 };
 
-// c (m, 16) = a (m, k) b (k, 16). m is even and at least 4. rs and cs are the strides of a.
+// c (m, PANEL) = a (m, k) b (k, PANEL). m is even and at least 4. rs and cs are the strides of a.
 template <Kind KIND>
 INLINE void panel(long m, long k, const float *a, long rs, long cs, const float *b, long ldb,
                   float *c, long ldc, const float *scale, Ahead *ahead) {

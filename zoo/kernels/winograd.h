@@ -76,20 +76,20 @@ template <int M, int R> struct Winograd {
   static constexpr Matrix A = powers(N, M), G = powers(N, R), B = lagrange(N);
 
   template <int W, const Matrix &m> INLINE void spread(float *patch, float *to, long step) {
-    FOR(j, W * 4) expand<N, W, m>(patch + 8 * j, LINE, patch + 8 * j, LINE);
-    FOR(i, N) FOR(v, 4) {
-      if (v % 2 == 0) UNROLLED(j, N) soon(to + (i * N + j) * step + 32 + 8 * v);
-      expand<N, W, m>(patch + i * LINE + 8 * v, 32, to + i * N * step + 8 * v, step);
+    FOR(j, W * PARTS) expand<N, W, m>(patch + LANES * j, LINE, patch + LANES * j, LINE);
+    FOR(i, N) FOR(v, PARTS) {
+      if (v * LANES % 16 == 0) UNROLLED(j, N) soon(to + (i * N + j) * step + 32 + LANES * v);
+      expand<N, W, m>(patch + i * LINE + LANES * v, 32, to + i * N * step + LANES * v, step);
     }
   }
 
   template <int W, const Matrix &m, bool ADD>
   INLINE void gather(const float *from, long step, float *patch, float *to, long line) {
-    FOR(i, N) FOR(v, 4) {
-      if (v % 2 == 0) UNROLLED(j, N) soon(from + (i * N + j) * step + 32 + 8 * v);
-      contract<N, W, m>(from + i * N * step + 8 * v, step, patch + i * LINE + 8 * v, 32);
+    FOR(i, N) FOR(v, PARTS) {
+      if (v * LANES % 16 == 0) UNROLLED(j, N) soon(from + (i * N + j) * step + 32 + LANES * v);
+      contract<N, W, m>(from + i * N * step + LANES * v, step, patch + i * LINE + LANES * v, 32);
     }
-    FOR(j, W * 4) contract<N, W, m, ADD>(patch + 8 * j, LINE, to + 8 * j, line);
+    FOR(j, W * PARTS) contract<N, W, m, ADD>(patch + LANES * j, LINE, to + LANES * j, line);
   }
 
   // Calls work(tile, image's first pixel, top, left, channel) for each part of some images.
@@ -107,8 +107,8 @@ template <int M, int R> struct Winograd {
       FOR(i, N) {
         long row = top - PAD + i;
         float *line = patch + i * LINE;
-        if (row < 0 || row >= S) { FOR(j, N * 4) put(line + 8 * j, all(0)); continue; }
-        UNROLLED(v, 4) put(line + 8 * v, all(0)), put(line + LINE - 32 + 8 * v, all(0));
+        if (row < 0 || row >= S) { FOR(j, N * PARTS) put(line + LANES * j, all(0)); continue; }
+        UNROLLED(v, PARTS) put(line + LANES * v, all(0)), put(line + LINE - 32 + LANES * v, all(0));
         read_y(x, origin + row * S + from, to - from, c, line + skip * 32, 32, S > 16 ? M * S : S * S);
       }
       spread<N, B>(patch, V.at(t, 0) + c, V.point);
@@ -124,7 +124,7 @@ template <int M, int R> struct Winograd {
   INLINE void blend(const float *g, long step, const float *by, float *to, long count) {
     Vec f[R];
     UNROLLED(r, R) f[r] = all(by[r]);
-    _Pragma("GCC unroll 2") for (long i = 0; i < count; i += 8) {
+    _Pragma("GCC unroll 2") for (long i = 0; i < count; i += LANES) {
       Vec sum = {};
       UNROLLED(r, R) sum += get(g + r * step + i) * f[r];
       put(to + i, sum);
@@ -134,24 +134,24 @@ template <int M, int R> struct Winograd {
   INLINE void unblend(float *g, long step, const float *by, const float *from, long count) {
     Vec f[R];
     UNROLLED(r, R) f[r] = all(by[r]);
-    for (long i = 0; i < count; i += 8) {
+    for (long i = 0; i < count; i += LANES) {
       Vec x = get(from + i);
       UNROLLED(r, R) put(g + r * step + i, get(g + r * step + i) + x * f[r]);
     }
   }
 
-  // g is (R, R, K / 16, C, 16). Transformed, it would not fit the cache, so each panel is made anew.
+  // g is (R, R, K / PANEL, C, PANEL). Transformed, it would not fit the cache, so each panel is made anew.
   static void multiply(const Tiles &in, const Tiles &out, long tiles, const float *g, Arena arena) {
     long C = in.channels, K = out.channels, size = C * K, step = size + 272;
-    float *row = arena.take(R * step), *u = arena.take(C * 16);
+    float *row = arena.take(R * step), *u = arena.take(C * PANEL);
     FOR(i, N) {
       FOR(b, R) blend(g + b * size, R * size, G.at[i], row + b * step, size);
       FOR(j, N) {
         long q = i * N + j;
-        Ahead next = ahead(in, out, q, tiles, K / 16 * (tiles / 6));
-        FOR(n, K / 16) {
-          blend(row + n * C * 16, step, G.at[j], u, C * 16);
-          panel<FLOATS>(tiles, C, in.at(0, q), in.tile, 1, u, 16, out.at(0, q) + 16 * n, out.tile, 0, &next);
+        Ahead next = ahead(in, out, q, tiles, K / PANEL * (tiles / 6));
+        FOR(n, K / PANEL) {
+          blend(row + n * C * PANEL, step, G.at[j], u, C * PANEL);
+          panel<FLOATS>(tiles, C, in.at(0, q), in.tile, 1, u, PANEL, out.at(0, q) + PANEL * n, out.tile, 0, &next);
         }
       }
     }
@@ -159,16 +159,16 @@ template <int M, int R> struct Winograd {
 
   static void correlate(const Tiles &V, const Tiles &D, long tiles, float *dg, Arena arena) {
     long C = V.channels, K = D.channels, size = C * K, step = size + 272;
-    float *row = arena.take(R * step), *u = arena.take(C * 16), *b = arena.take(tiles * 16);
+    float *row = arena.take(R * step), *u = arena.take(C * PANEL), *b = arena.take(tiles * PANEL);
     FOR(i, N) {
       memset(row, 0, R * step * 4);
       FOR(j, N) {
         long q = i * N + j;
-        Ahead next = ahead(V, D, q, tiles, K / 16 * (C / 6));
-        FOR(n, K / 16) {
-          FOR(t, tiles) memcpy(b + 16 * t, D.at(t, q) + 16 * n, 64);
-          panel<FLOATS>(C, tiles, V.at(0, q), 1, V.tile, b, 16, u, 16, 0, &next);
-          unblend(row + n * C * 16, step, G.at[j], u, C * 16);
+        Ahead next = ahead(V, D, q, tiles, K / PANEL * (C / 6));
+        FOR(n, K / PANEL) {
+          FOR(t, tiles) memcpy(b + PANEL * t, D.at(t, q) + PANEL * n, 4 * PANEL);
+          panel<FLOATS>(C, tiles, V.at(0, q), 1, V.tile, b, PANEL, u, PANEL, 0, &next);
+          unblend(row + n * C * PANEL, step, G.at[j], u, C * PANEL);
         }
       }
       FOR(r, R) unblend(dg + r * size, R * size, G.at[i], row + r * step, size);
