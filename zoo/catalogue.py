@@ -1,6 +1,6 @@
 """Keeps the catalogue: files a finished run, ships its weights, and writes the table of results.
 
-python zoo/catalogue.py add RUN NAME --data cifar10 [--ship]
+python zoo/catalogue.py add RUN... NAME --data cifar10 [--ship]
 python zoo/catalogue.py table
 """
 
@@ -9,12 +9,14 @@ import hashlib
 import json
 import math
 import re
-import shutil
 import tomllib
+from collections import ChainMap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import tomli_w
 
 import keras_highway
@@ -27,24 +29,39 @@ PAGE = CATALOGUE.parent / "docs" / "results.md"
 PAPERS = tomllib.loads((CATALOGUE / "papers.toml").read_text(encoding="utf-8"))
 
 
-def add(run: Path, name: str, data: str, ship: bool, class_names: list[str] | None) -> None:
-    """`data` is the data set's TFDS name, which replaces the path of the copy that the run read."""
-    folder = CATALOGUE / name
-    folder.mkdir(exist_ok=True)
-    recipe = tomllib.loads((run / "recipe.toml").read_text(encoding="utf-8"))
-    results = json.loads((run / "metrics.json").read_text(encoding="utf-8"))
+def add(
+    runs: Sequence[Path], name: str, data: str, ship: bool, class_names: list[str] | None
+) -> None:
+    """Each of `runs` went on from the one before. Shipped weights are `name` without its model.
+
+    `data` is the data set's TFDS name, which replaces the path of the copy that the runs read.
+    """
+    recipes = [tomllib.loads((run / "recipe.toml").read_text(encoding="utf-8")) for run in runs]
+    stages = [json.loads((run / "metrics.json").read_text(encoding="utf-8")) for run in runs]
+    for before, recipe in zip(runs, recipes[1:], strict=False):
+        if Path(recipe["weights"]).name != before.name:
+            raise SystemExit(f"the run after {before} did not start from it")
+    results = stages[-1] | {key: sum(s[key] for s in stages) for key in ("epochs", "seconds")}
+    results["augmentation"] = dict(ChainMap(*(stage["augmentation"] for stage in stages)))
     if ship:
-        weights = _ship(run, recipe["model"], data, class_names)
-        accuracy = keras_highway.evaluate(weights, recipe["data"])["accuracy"]
-        results |= {"weights": weights, "weights_test_accuracy": accuracy}
-    recipe |= {"data": data, "weights": Path(recipe["weights"]).name}
-    (folder / "recipe.toml").write_text(tomli_w.dumps(recipe), encoding="utf-8")
+        model, _, weights = name.partition("-")
+        if model != recipes[-1]["model"] or not weights:
+            raise SystemExit(f"to ship it, name it {recipes[-1]['model']}-WEIGHTS")
+        if weights in pretrained.shipped(model):
+            raise SystemExit(f"{model}:{weights} is shipped, and must keep its numbers")
+        accuracy = _ship(runs, name, recipes[-1]["data"], class_names)
+        results |= {"weights": f"{model}:{weights}", "weights_test_accuracy": accuracy}
+    (folder := CATALOGUE / name).mkdir(exist_ok=True)
+    for number, recipe in enumerate(recipes, 1):
+        start = f"stage{number - 1}" if number > 1 else Path(recipe["weights"]).name
+        file = folder / ("recipe.toml" if number == len(runs) else f"stage{number}.toml")
+        file.write_text(tomli_w.dumps(recipe | {"data": data, "weights": start}), encoding="utf-8")
     (folder / "results.json").write_text(json.dumps(results, indent=2) + "\n")
 
 
-def _ship(run: Path, name: str, data: str, class_names: list[str] | None) -> str:
-    """Trained kernels are rounded to float16. Statistics and biases stay whole."""
-    model = loading.load(run)
+def _ship(runs: Sequence[Path], name: str, data: str, class_names: list[str] | None) -> float:
+    """Returns the file's test accuracy. Trained kernels are rounded to float16, and no others."""
+    model = loading.load(runs[-1])
     arrays = {
         f"{layer.name}/{index}": array.astype(
             "float16" if w.trainable and w.ndim > 1 else "float32"
@@ -53,17 +70,22 @@ def _ship(run: Path, name: str, data: str, class_names: list[str] | None) -> str
         for index, (w, array) in enumerate(zip(layer.weights, layer.get_weights(), strict=True))
     }
     pretrained.FOLDER.mkdir(exist_ok=True)
-    np.savez_compressed(path := pretrained.FOLDER / f"{name}-{data}.npz", **arrays)
+    np.savez_compressed(path := pretrained.FOLDER / f"{name}.npz", **arrays)
     own = loading.describe(model).description
-    description = {
+    record = {
         "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         "input_shape": model.input_shape[1:],
         "class_names": class_names or own.class_names,
         "architecture": own.architecture,
+        "licence": pretrained.Weights.licence,
     }
-    path.with_suffix(".json").write_text(json.dumps(description, indent=2) + "\n")
-    shutil.copyfile(run / "history.csv", path.with_suffix(".csv"))
-    return f"{name}:{data}"
+    path.with_suffix(".json").write_text(json.dumps(record))  # It is scored as users load it.
+    record["accuracy"] = keras_highway.evaluate(name.replace("-", ":", 1), data)["accuracy"]
+    path.with_suffix(".json").write_text(json.dumps(record, indent=2) + "\n")
+    history = pd.concat(pd.read_csv(run / "history.csv") for run in runs)
+    history["epoch"] = history.groupby("stage").cumcount() + 1
+    history.to_csv(path.with_suffix(".csv"), index=False, lineterminator="\n")
+    return record["accuracy"]
 
 
 def _papers(run: str, augmented: bool) -> str:
@@ -80,7 +102,8 @@ def _row(folder: Path) -> list[Any]:
     results = json.loads((folder / "results.json").read_text())
     accuracy = results.get("weights_test_accuracy", results["test_accuracy"])
     pretraining = f"{results['pretrain_epochs']} + " if results["pretrain_epochs"] else ""
-    recipe = tomllib.loads((folder / "recipe.toml").read_text(encoding="utf-8"))
+    first = next(folder.glob("stage1.toml"), folder / "recipe.toml")
+    recipe = tomllib.loads(first.read_text(encoding="utf-8"))
     start = ", **from trained weights**" if recipe["weights"] else ""
     return [
         f"[{folder.name}](../zoo/{folder.name}/README.md)",
@@ -115,14 +138,14 @@ def main() -> None:
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("table")
     adding = commands.add_parser("add")
-    adding.add_argument("run", type=Path)
+    adding.add_argument("runs", type=Path, nargs="+", help="a run, or its stages in order")
     adding.add_argument("name")
     adding.add_argument("--data", required=True, help="the data set's TFDS name")
     adding.add_argument("--ship", action="store_true", help="put the weights in the package")
     adding.add_argument("--class-names", nargs="+", help="to ship, if the run had only numbers")
     arguments = parser.parse_args()
     if arguments.command == "add":
-        add(arguments.run, arguments.name, arguments.data, arguments.ship, arguments.class_names)
+        add(arguments.runs, arguments.name, arguments.data, arguments.ship, arguments.class_names)
     PAGE.write_text(page(), encoding="utf-8")
 
 

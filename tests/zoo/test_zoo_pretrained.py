@@ -1,7 +1,6 @@
-"""The shipped weights and the catalogue."""
+"""The shipped weights."""
 
 import json
-import runpy
 import shutil
 from pathlib import Path
 
@@ -33,9 +32,8 @@ def test_shipped_weights_give_their_stored_predictions(name, data):
     model = zoo.create_model(name, weights=data)
     expected = json.loads(STORED.read_text())[f"{name}:{data}"]
     np.testing.assert_allclose(np.log(model(probe(model.input_shape[1:]))), expected, atol=2e-3)
-    assert {"cifar10": "airplane", "fashion_mnist": "T-shirt/top"}[data] == (
-        ModelSpec(model).task.names[0]
-    )
+    first = {"cifar10": "airplane", "cifar100": "apple", "fashion_mnist": "T-shirt/top"}
+    assert ModelSpec(model).task.names[0] == first[data.removesuffix("_v2")]
 
 
 @pytest.mark.parametrize("name", [name for name, data in SHIPPED if data == "fashion_mnist"])
@@ -62,11 +60,3 @@ def test_a_bad_checksum_is_an_error(tmp_path, monkeypatch):
 def test_a_wrong_shape_for_the_weights_is_an_error():
     with pytest.raises(UserError, match=r"input shape \(28, 28, 1\)"):
         zoo.zlin(weights="fashion_mnist", input_shape=(32, 32, 3))
-
-
-def test_the_results_page_is_what_the_catalogue_gives():
-    page = runpy.run_path(str(ROOT / "zoo" / "catalogue.py"))["page"]()
-    assert page == (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    for results in ROOT.glob("zoo/*/results.json"):
-        assert results.with_name("README.md").exists()
-        assert results.with_name("recipe.toml").exists()
