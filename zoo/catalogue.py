@@ -20,6 +20,7 @@ import pandas as pd
 import tomli_w
 
 import keras_highway
+from keras_highway.analysis import plots
 from keras_highway.training import recipe_files
 from keras_highway.training.progress import duration
 from keras_highway.zoo import loading, pretrained
@@ -41,7 +42,8 @@ def add(
     for before, recipe in zip(runs, recipes[1:], strict=False):
         if Path(recipe["weights"]).name != before.name:
             raise SystemExit(f"the run after {before} did not start from it")
-    results = stages[-1] | {key: sum(s[key] for s in stages) for key in ("epochs", "seconds")}
+    totals = ("epochs", "pretrain_epochs", "seconds")
+    results = stages[-1] | {key: round(sum(stage[key] for stage in stages), 1) for key in totals}
     results["augmentation"] = dict(ChainMap(*(stage["augmentation"] for stage in stages)))
     if ship:
         model, _, weights = name.partition("-")
@@ -57,6 +59,13 @@ def add(
         file = folder / ("recipe.toml" if number == len(runs) else f"stage{number}.toml")
         file.write_text(tomli_w.dumps(recipe | {"data": data, "weights": start}), encoding="utf-8")
     (folder / "results.json").write_text(json.dumps(results, indent=2) + "\n")
+    plots.learning_curves(_history(runs).to_dict("records")).savefig(folder / "curves.png")
+
+
+def _history(runs: Sequence[Path]) -> pd.DataFrame:
+    history = pd.concat(pd.read_csv(run / "history.csv") for run in runs)
+    history["epoch"] = history.groupby("stage").cumcount() + 1
+    return history
 
 
 def _ship(runs: Sequence[Path], name: str, data: str, class_names: list[str] | None) -> float:
@@ -82,9 +91,7 @@ def _ship(runs: Sequence[Path], name: str, data: str, class_names: list[str] | N
     path.with_suffix(".json").write_text(json.dumps(record))  # It is scored as users load it.
     record["accuracy"] = keras_highway.evaluate(name.replace("-", ":", 1), data)["accuracy"]
     path.with_suffix(".json").write_text(json.dumps(record, indent=2) + "\n")
-    history = pd.concat(pd.read_csv(run / "history.csv") for run in runs)
-    history["epoch"] = history.groupby("stage").cumcount() + 1
-    history.to_csv(path.with_suffix(".csv"), index=False, lineterminator="\n")
+    _history(runs).to_csv(path.with_suffix(".csv"), index=False, lineterminator="\n")
     return record["accuracy"]
 
 

@@ -34,7 +34,7 @@ def empty(catalogue, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def stages(tmp_path_factory):
     first, second = (tmp_path_factory.mktemp(name) for name in ("first", "second"))
-    keras_highway.train("mlp", "sample", first, epochs=2, shift=2)
+    keras_highway.train("mlp", "sample", first, epochs=2, shift=2, pretrain_epochs=1)
     keras_highway.train("mlp", "sample", second, epochs=1, flip=True, weights=str(first))
     return [first, second]
 
@@ -54,11 +54,13 @@ def test_stages_are_shipped_as_one_run_with_the_score_of_its_file(empty, stages,
 
     record = pretrained.find("mlp:mine")
     assert record.accuracy == pytest.approx(accuracy) and accuracy > 0.5
-    assert list(pd.read_csv(record.history)["epoch"]) == [1, 2, 3]
+    assert list(pd.read_csv(record.history).query("stage == 'fit'")["epoch"]) == [1, 2, 3]
     seconds = sum(json.loads((run / "metrics.json").read_text())["seconds"] for run in stages)
-    assert json.loads((tmp_path / "mlp-mine" / "results.json").read_text())["seconds"] == seconds
+    results = json.loads((tmp_path / "mlp-mine" / "results.json").read_text())
+    assert results["seconds"] == pytest.approx(seconds)
+    assert (tmp_path / "mlp-mine" / "curves.png").stat().st_size > 10_000
     assert tomllib.loads((tmp_path / "mlp-mine" / "recipe.toml").read_text())["weights"] == "stage1"
-    assert f"| **{accuracy:.2%}** | none | flip, shift | 3 |" in empty.page()
+    assert f"| **{accuracy:.2%}** | none | flip, shift | 1 + 3 |" in empty.page()
 
     with pytest.raises(SystemExit, match="must keep its numbers"):
         empty.add(stages[:1], "mlp-mine", "fashion_mnist", ship=True, class_names=None)
