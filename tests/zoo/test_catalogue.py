@@ -57,7 +57,7 @@ def test_stages_are_shipped_as_one_run_with_the_score_of_its_file(empty, stages,
     assert list(pd.read_csv(record.history).query("stage == 'fit'")["epoch"]) == [1, 2, 3]
     seconds = sum(json.loads((run / "metrics.json").read_text())["seconds"] for run in stages)
     results = json.loads((tmp_path / "mlp-mine" / "results.json").read_text())
-    assert results["seconds"] == pytest.approx(seconds)
+    assert results["seconds"] == round(seconds, 1)
     assert (tmp_path / "mlp-mine" / "curves.png").stat().st_size > 10_000
     assert tomllib.loads((tmp_path / "mlp-mine" / "recipe.toml").read_text())["weights"] == "stage1"
     assert f"| **{accuracy:.2%}** | none | flip, shift | 1 + 3 |" in empty.page()
