@@ -61,7 +61,8 @@ def policy(precision: str) -> str:
 def describe() -> str:
     if device := gpu():
         return f"{device[0]} (GPU)"
-    return f"{_cpu('model name') or platform.machine()} (CPU), {_machine.cores()} cores"
+    name, cores = _cpu("model name") or platform.machine(), _machine.cores()
+    return f"{name} (CPU), {cores} {'core' if cores == 1 else 'cores'}"
 
 
 @functools.cache
