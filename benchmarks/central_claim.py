@@ -1,11 +1,12 @@
 """Accuracy after equal training time, against serving latency: 19 gated layers and their rivals.
 
-    python benchmarks/central_claim.py --data cifar10 --minutes 60 --out runs/central
+    taskset -c 0 python benchmarks/central_claim.py --data cifar10 --out runs/central
 
 Each model gets the steps that fit in the time, at the pace that it first showed. Its rate is the
-best of a few short runs on validation data. The two models that are closest there get more seeds.
+best of three short runs on validation data. The two models that are closest there get more seeds.
 It prints a table, and draws `figure.png`. A killed command resumes; on another machine, from the
-JSON files of `--out` alone, as long as the precision is the same.
+JSON files of `--out` alone, as long as the precision is the same. With `--only`, each core can
+train another model into the same `--out`.
 """
 
 import argparse
@@ -37,13 +38,13 @@ Settings = dict[str, Any]
 MODELS: dict[str, Settings] = {
     "hwcc19": {"model": "hwcc19"},
     "hwgc19": {"model": "hwgc19"},
-    "hwcc19, residual sum": {"model": "hwcc19", "block": "residual"},
+    "hwcc19-residual": {"model": "hwcc19", "block": "residual"},
     "highway19": {"model": "highway19"},
     "resnet110": {"model": "resnet110"},
 }
 SHARED = {"batch_size": 128, "flip": True, "shift": 2, "validation": 2000}
-RATES, TUNING_SHARE = (0.0035, 0.007, 0.014), 0.1
-SEEDS, BATCHES, PACING_STEPS = (0, 1, 2), (1, 64), 20
+RATE, TUNING_SHARE = 0.007, 0.1
+SEEDS, BATCHES, PACING_STEPS = (0, 1, 2), (1, 64), 50
 
 
 class Budget(keras.callbacks.Callback):
@@ -71,34 +72,46 @@ def trained(recipe: Recipe, data: Dataset, steps: int, folder: Path) -> Settings
     return json.loads(record.read_text())
 
 
-def contest(
-    recipes: dict[str, Recipe], data: Dataset, seconds: float, out: Path
-) -> dict[str, list[Settings]]:
-    """Each model's runs of full length."""
-    blind = dataclasses.replace(data, test=None)
-    steps = {
-        label: seconds / trained(recipe, blind, PACING_STEPS, out / f"{label}-pace")["pace"]
-        for label, recipe in recipes.items()
-    }
+@dataclasses.dataclass
+class Contest:
+    recipes: dict[str, Recipe]
+    data: Dataset
+    seconds: float
+    out: Path
 
-    def run(label: str, rate: float, share: float = 1, seed: int = 0) -> Settings:
-        recipe = dataclasses.replace(recipes[label], learning_rate=rate, seed=seed)
-        count = max(round(steps[label] * share), 2)
-        folder = out / f"{label}-rate{rate}-steps{count}-seed{seed}"
-        return trained(recipe, data if share == 1 else blind, count, folder) | {"rate": rate}
+    def pace(self, label: str) -> float:
+        blind = dataclasses.replace(self.data, test=None)
+        return trained(self.recipes[label], blind, PACING_STEPS, self.out / f"{label}-pace")["pace"]
 
-    def score(metrics: Settings) -> float:
-        return metrics["validation_accuracy"]
+    def run(self, label: str, rate: float, share: float = 1, seed: int = 0) -> Settings:
+        """Only a run of full length sees the test set."""
+        recipe = dataclasses.replace(self.recipes[label], learning_rate=rate, seed=seed)
+        data = self.data if share == 1 else dataclasses.replace(self.data, test=None)
+        steps = max(round(share * self.seconds / self.pace(label)), 2)
+        folder = self.out / f"{label}-rate{rate}-steps{steps}-seed{seed}"
+        return trained(recipe, data, steps, folder) | {"rate": rate}
 
-    best = {x: max((run(x, rate, TUNING_SHARE) for rate in RATES), key=score) for x in recipes}
-    runs = {label: [run(label, best[label]["rate"])] for label in recipes}
-    gaps = {
-        (a, b): abs(score(runs[a][0]) - score(runs[b][0]))
-        for a, b in itertools.combinations(runs, 2)
-    }
-    for seed, label in itertools.product(SEEDS[1:], min(gaps, key=gaps.__getitem__)):
-        runs[label].append(run(label, best[label]["rate"], seed=seed))
-    return runs
+    def rate(self, label: str) -> float:
+        """The best of three: `RATE`, twice that, and one more on the side of the better."""
+
+        def tried(rate: float) -> float:
+            return self.run(label, rate, TUNING_SHARE)["validation_accuracy"]
+
+        third = 4 * RATE if tried(2 * RATE) > tried(RATE) else RATE / 2
+        return max(RATE, 2 * RATE, third, key=tried)
+
+    def full(self, label: str, seed: int = 0) -> Settings:
+        return self.run(label, self.rate(label), seed=seed)
+
+    def results(self) -> dict[str, list[Settings]]:
+        """Each model's runs of full length."""
+        for label in self.recipes:  # First, so that one machine sets every model's steps.
+            self.pace(label)
+        scores = {label: self.full(label)["validation_accuracy"] for label in self.recipes}
+        pairs = itertools.combinations(scores, 2)
+        pair = min(pairs, key=lambda two: abs(scores[two[0]] - scores[two[1]]))
+        seeds = {label: SEEDS if label in pair else SEEDS[:1] for label in scores}
+        return {label: [self.full(label, seed) for seed in seeds[label]] for label in scores}
 
 
 def latencies(recipes: list[Recipe], data: Dataset, seconds: float) -> np.ndarray:
@@ -138,14 +151,20 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=60, help="of each full run")
+    parser.add_argument("--minutes", type=float, default=50, help="of each full run")
     parser.add_argument("--seconds", type=float, default=20, help="of timing, for each batch size")
+    parser.add_argument("--only", choices=MODELS, help="tune and train this one, and stop")
+    parser.add_argument("--seed", type=int, default=0, help="of that run")
     _options.add_set(parser, "a setting of every run")
     arguments = parser.parse_args()
     settings = SHARED | _options.settings(arguments)
     _, data = plan(None, arguments.data, settings=settings)
     recipes = {label: plan(None, data, settings=settings | own)[0] for label, own in MODELS.items()}
-    runs = contest(recipes, data, 60 * arguments.minutes, arguments.out)
+    contest = Contest(recipes, data, 60 * arguments.minutes, arguments.out)
+    if arguments.only:
+        contest.full(arguments.only, arguments.seed)
+        return
+    runs = contest.results()
     times = latencies(list(recipes.values()), data, arguments.seconds)
     report(runs, times, arguments.out / "figure.png")
 
