@@ -16,6 +16,7 @@ import json
 import math
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,13 @@ from keras_highway import serving, zoo
 from keras_highway.analysis import cost, plots
 from keras_highway.cli import _options
 from keras_highway.data.dataset import Dataset
+from keras_highway.inference import hardware
 from keras_highway.serving import version_folder
 from keras_highway.training import stages
 from keras_highway.training.optimizers import Schedule
 from keras_highway.training.plan import plan
 from keras_highway.training.recipe import Recipe
+from keras_highway.zoo import graph
 
 Settings = dict[str, Any]
 MODELS: dict[str, Settings] = {
@@ -41,7 +44,10 @@ MODELS: dict[str, Settings] = {
     "hwcc19-residual": {"model": "hwcc19", "block": "residual"},
     "highway19": {"model": "highway19"},
     "resnet110": {"model": "resnet110"},
+    "resnet110-zero": {"model": "resnet110"},
 }
+ZERO = "-zero"
+"""Ends the label of a model that trains with `ZeroStart`."""
 SHARED = {"batch_size": 128, "flip": True, "shift": 2, "validation": 2000}
 RATE, TUNING_SHARE = 0.007, 0.1
 SEEDS, BATCHES, PACING_STEPS = (0, 1, 2), (1, 64), 50
@@ -61,15 +67,25 @@ class Budget(keras.callbacks.Callback):
         self.clock.append(time.perf_counter())
 
 
-def trained(recipe: Recipe, data: Dataset, steps: int, folder: Path) -> Settings:
-    """The run's metrics, with the median seconds of a step as `pace`."""
-    if not (record := folder.with_name(f"{folder.name}.json")).exists():
-        epochs = math.ceil(steps / (len(data.train) // recipe.batch_size))
-        recipe, budget = dataclasses.replace(recipe, epochs=epochs), Budget(recipe, steps)
-        metrics = stages.run(recipe, data, folder, callbacks=[budget]).metrics
-        pace = float(np.median(np.diff(budget.clock)))
-        record.write_text(json.dumps(metrics | {"steps": steps, "pace": pace}, indent=2) + "\n")
-    return json.loads(record.read_text())
+class ZeroStart(keras.callbacks.Callback):
+    """Starts each residual branch at zero (Goyal et al., 2017).
+
+    As published, ResNet-110 is slow to start, so that a short run would flatter its rivals.
+    """
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if self.model.optimizer.iterations.numpy():
+            return
+        for layer in self.model.layers:
+            if isinstance(layer, keras.layers.Add):
+                norm, _ = graph.producer(layer.input[1])
+                norm.gamma.assign(np.zeros(norm.gamma.shape))
+
+
+def recorded(path: Path, measure: Callable[[], Settings]) -> Settings:
+    if not path.exists():
+        path.write_text(json.dumps(measure(), indent=2) + "\n")
+    return json.loads(path.read_text())
 
 
 @dataclasses.dataclass
@@ -79,17 +95,29 @@ class Contest:
     seconds: float
     out: Path
 
+    def trained(self, label: str, name: str, steps: int, test: bool, **changes: Any) -> Settings:
+        """The run's metrics, with the median seconds of a step as `pace`."""
+
+        def train() -> Settings:
+            data = self.data if test else dataclasses.replace(self.data, test=None)
+            epochs = math.ceil(steps / (len(data.train) // self.recipes[label].batch_size))
+            recipe = dataclasses.replace(self.recipes[label], epochs=epochs, **changes)
+            budget = Budget(recipe, steps)
+            callbacks = [budget, ZeroStart()] if label.endswith(ZERO) else [budget]
+            run = stages.run(recipe, data, self.out / f"{label}-{name}", callbacks=callbacks)
+            return run.metrics | {"steps": steps, "pace": float(np.median(np.diff(budget.clock)))}
+
+        return recorded(self.out / f"{label}-{name}.json", train)
+
     def pace(self, label: str) -> float:
-        blind = dataclasses.replace(self.data, test=None)
-        return trained(self.recipes[label], blind, PACING_STEPS, self.out / f"{label}-pace")["pace"]
+        return self.trained(label.removesuffix(ZERO), "pace", PACING_STEPS, test=False)["pace"]
 
     def run(self, label: str, rate: float, share: float = 1, seed: int = 0) -> Settings:
         """Only a run of full length sees the test set."""
-        recipe = dataclasses.replace(self.recipes[label], learning_rate=rate, seed=seed)
-        data = self.data if share == 1 else dataclasses.replace(self.data, test=None)
         steps = max(round(share * self.seconds / self.pace(label)), 2)
-        folder = self.out / f"{label}-rate{rate}-steps{steps}-seed{seed}"
-        return trained(recipe, data, steps, folder) | {"rate": rate}
+        name = f"rate{rate}-steps{steps}-seed{seed}"
+        metrics = self.trained(label, name, steps, test=share == 1, learning_rate=rate, seed=seed)
+        return metrics | {"rate": rate}
 
     def rate(self, label: str) -> float:
         """The best of three: `RATE`, twice that, and one more on the side of the better."""
@@ -114,36 +142,40 @@ class Contest:
         return {label: [self.full(label, seed) for seed in seeds[label]] for label in scores}
 
 
-def latencies(recipes: list[Recipe], data: Dataset, seconds: float) -> np.ndarray:
+def latencies(recipes: dict[str, Recipe], data: Dataset, seconds: float) -> Settings:
     """Milliseconds of each SavedModel, by batch. They do not depend on the weights."""
-    models = [zoo.create_model(r.model, input_shape=data.shape, **r.architecture) for r in recipes]
+    own = {label: recipe for label, recipe in recipes.items() if not label.endswith(ZERO)}
+    models = [
+        zoo.create_model(r.model, input_shape=data.shape, **r.architecture) for r in own.values()
+    ]
     with tempfile.TemporaryDirectory() as folder:
         exports = (serving.export(model, f"{folder}/{i}") for i, model in enumerate(models))
         runners = [version_folder.load_runner(export, None) for export in exports]
     inputs = (cost.random_inputs(models[0], size) for size in BATCHES)
-    return np.transpose(
+    times = np.transpose(
         [np.median(turns(runners, x, seconds, time.perf_counter), 1) for x in inputs]
     )
+    return {"hardware": hardware.describe(), **dict(zip(own, times.tolist(), strict=True))}
 
 
-def report(runs: dict[str, list[Settings]], times: np.ndarray, path: Path) -> None:
+def report(runs: dict[str, list[Settings]], times: Settings, path: Path) -> None:
     figure, axes = plots.panels(len(BATCHES), columns=len(BATCHES))
     batches = " | ".join(f"ms, batch {size}" for size in BATCHES)
     print(f"| model | rate | steps | minutes | test accuracy, by seed | {batches} |")
     print("| --- " * (5 + len(BATCHES)) + "|")
-    for (label, own), row, marker in zip(runs.items(), times, "os^Dv", strict=True):
-        scores = [metrics["test_accuracy"] for metrics in own]
-        minutes = np.mean([metrics["seconds"] for metrics in own]) / 60
-        cells = [label, own[0]["rate"], f"{own[0]['steps']:,}", f"{minutes:.0f}"]
+    for (label, own), marker in zip(runs.items(), "os^DvP", strict=False):
+        scores, row = [run["test_accuracy"] for run in own], times[label.removesuffix(ZERO)]
+        cells = [f"`{label}`", own[0]["rate"], f"{own[0]['steps']:,}"]
+        cells += [", ".join(f"{run['seconds'] / 60:.0f}" for run in own)]
         cells += [", ".join(f"{score:.2%}" for score in scores), *(f"{ms:.3g}" for ms in row)]
         print(f"| {' | '.join(map(str, cells))} |")
         for ax, ms in zip(axes, row, strict=True):
             ax.plot([ms] * len(scores), scores, marker=marker, lw=0.8, alpha=0.85, label=label)
-    for ax, size, slowest in zip(axes, BATCHES, times.max(axis=0), strict=True):
-        ax.set(xlim=(0, 1.1 * slowest), xlabel="ms a call of the SavedModel")
+    for ax, size in zip(axes, BATCHES, strict=True):
+        ax.set(xlim=(0, 1.1 * ax.get_xlim()[1]), xlabel="ms a call of the SavedModel")
         ax.yaxis.set_major_formatter(PercentFormatter(1))
         plots.title(ax, f"Test accuracy against latency, batch {size}")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     figure.savefig(path)
 
 
@@ -165,7 +197,9 @@ def main() -> None:
         contest.full(arguments.only, arguments.seed)
         return
     runs = contest.results()
-    times = latencies(list(recipes.values()), data, arguments.seconds)
+    times = recorded(
+        arguments.out / "latency.json", lambda: latencies(recipes, data, arguments.seconds)
+    )
     report(runs, times, arguments.out / "figure.png")
 
 
