@@ -57,3 +57,15 @@ def test_a_zero_start_silences_each_branch_and_tuning_is_blind(claim, tmp_path, 
     for skip, total in keras.Model(model.input, [[s.input[0], s.output] for s in sums])(images):
         assert np.abs(skip).max() > 0.1
         np.testing.assert_allclose(total, skip, atol=1e-3)
+
+
+def test_the_claims_page_gives_every_stored_run():
+    page = (ROOT / "docs" / "claims.md").read_text(encoding="utf-8").splitlines()
+    recipes = list(ROOT.glob("zoo/central_claim/*/recipe.toml"))
+    assert recipes
+    for folder in (recipe.parent for recipe in recipes):
+        run = json.loads(folder.with_name(f"{folder.name}.json").read_text())
+        label = folder.name.partition("-rate")[0]
+        (row,) = (line for line in page if line.startswith(f"| `{label}`"))
+        assert f"| {run['steps']:,} |" in row
+        assert f"{run['test_accuracy']:.2%}" in row
