@@ -142,12 +142,21 @@ class Contest:
         return {label: [self.full(label, seed) for seed in seeds[label]] for label in scores}
 
 
+def untrained(recipe: Recipe, data: Dataset) -> keras.Model:
+    """With statistics in its batch norms: without them, rounding can fail the export's check."""
+    keras.utils.set_random_seed(recipe.seed)
+    model = zoo.create_model(recipe.model, input_shape=data.shape, **recipe.architecture)
+    for layer in graph.layers(model):
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(cost.random_inputs(model, 32), training=True)
+    return model
+
+
 def latencies(recipes: dict[str, Recipe], data: Dataset, seconds: float) -> Settings:
     """Milliseconds of each SavedModel, by batch. They do not depend on the weights."""
     own = {label: recipe for label, recipe in recipes.items() if not label.endswith(ZERO)}
-    models = [
-        zoo.create_model(r.model, input_shape=data.shape, **r.architecture) for r in own.values()
-    ]
+    models = [untrained(recipe, data) for recipe in own.values()]
     with tempfile.TemporaryDirectory() as folder:
         exports = (serving.export(model, f"{folder}/{i}") for i, model in enumerate(models))
         runners = [version_folder.load_runner(export, None) for export in exports]
