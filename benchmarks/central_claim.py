@@ -25,8 +25,11 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 from serving_speed import turns
 
-from keras_highway import serving, zoo
+from keras_highway import serving
 from keras_highway.analysis import cost, plots
+from keras_highway.benchmarking import subject
+from keras_highway.benchmarking.comparison import Request
+from keras_highway.benchmarking.options import Options
 from keras_highway.cli import _options
 from keras_highway.data.dataset import Dataset
 from keras_highway.inference import hardware
@@ -143,14 +146,10 @@ class Contest:
 
 
 def untrained(recipe: Recipe, data: Dataset) -> keras.Model:
-    """With statistics in its batch norms: without them, rounding can fail the export's check."""
-    keras.utils.set_random_seed(recipe.seed)
-    model = zoo.create_model(recipe.model, input_shape=data.shape, **recipe.architecture)
-    for layer in graph.layers(model):
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-    model(cost.random_inputs(model, 32), training=True)
-    return model
+    arguments = {"input_shape": data.shape, **recipe.architecture}
+    studied = subject.load(Request(recipe.model, arguments, None, {}, Options()))
+    subject.settle(studied)
+    return studied.model
 
 
 def latencies(recipes: dict[str, Recipe], data: Dataset, seconds: float) -> Settings:
@@ -172,7 +171,7 @@ def report(runs: dict[str, list[Settings]], times: Settings, path: Path) -> None
     batches = " | ".join(f"ms, batch {size}" for size in BATCHES)
     print(f"| model | rate | steps | minutes | test accuracy, by seed | {batches} |")
     print("| --- " * (5 + len(BATCHES)) + "|")
-    for (label, own), marker in zip(runs.items(), "os^DvP", strict=False):
+    for (label, own), marker in zip(runs.items(), "os^DvP", strict=True):
         scores, row = [run["test_accuracy"] for run in own], times[label.removesuffix(ZERO)]
         cells = [f"`{label}`", own[0]["rate"], f"{own[0]['steps']:,}"]
         cells += [", ".join(f"{run['seconds'] / 60:.0f}" for run in own)]
