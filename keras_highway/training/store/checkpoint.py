@@ -15,7 +15,7 @@ import numpy as np
 from keras_highway.errors import UserError
 
 FORMAT = 1
-_GROUPS = ("model", "variables", "best")
+_GROUPS = ("model", "variables", "best", "out_of_fold")
 
 
 @dataclasses.dataclass
@@ -49,6 +49,8 @@ class Checkpoint:
     """The unfinished stage's variables, with its optimiser's."""
     best: list[np.ndarray] = dataclasses.field(default_factory=list)
     """The weights of the best epoch, for early stopping."""
+    out_of_fold: list[np.ndarray] = dataclasses.field(default_factory=list)
+    """What `stages.held_out.record` was given."""
 
     def write(self, file: IO[bytes]) -> None:
         state = {key: value for key, value in vars(self).items() if key not in _GROUPS}
