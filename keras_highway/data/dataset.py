@@ -70,6 +70,8 @@ class Indexed(Split):
     rows: np.ndarray
     files: Sequence[str] = dataclasses.field(default=(), kw_only=True)
     """The path of each of `inputs`, if they came from files."""
+    clusters: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
+    """A label for each of `inputs` that its group and its copies share, if they were looked for."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -1,12 +1,13 @@
 """The splits of a source of images or arrays, with their labels read but not yet their pixels."""
 
 import abc
+import dataclasses
 from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from keras_highway._text import note
-from keras_highway.data.dataset import Form, Split
+from keras_highway.data.dataset import Form, Indexed, Split
 from keras_highway.data.labels import Labels, Targets
 from keras_highway.data.options import SourceOptions
 from keras_highway.data.splitting import holdout, links
@@ -60,6 +61,10 @@ class Part(abc.ABC):
         columns = {name: c._replace(values=c.values[rows]) for name, c in self.columns().items()}
         linked = self.find_copies(examples, rows, form).with_columns(columns, labels[rows], options)
         train, held = holdout.by_content(strata[rows], linked, options, holdout.MOST_IMAGES)
+        if isinstance(examples, Indexed):
+            clusters = np.zeros(len(examples.labels), int)
+            clusters[examples.rows] = linked.clusters
+            examples = dataclasses.replace(examples, clusters=clusters)
         sides = {"train": train, "validation": held}
         return rows[train], {k: examples.subset(v) for k, v in sides.items() if len(v)}
 

@@ -26,7 +26,8 @@ def split(
 
 def needs_links(options: TableOptions) -> bool:
     """Tell whether the split depends on what the examples hold."""
-    return options.split_by == "content" and bool(options.validation != 0 or options.limit)
+    wanted = options.validation != 0 or options.limit or options.group
+    return options.split_by == "content" and bool(wanted)
 
 
 def by_content(
@@ -37,7 +38,7 @@ def by_content(
     Linked examples stay on one side, each stratum gives its share and keeps a training example,
     and the order of the examples makes no difference.
     """
-    clusters = links.clusters()
+    clusters = links.clusters
     # Each cluster takes the place, in a random order, of the first of its examples.
     order = np.argsort(digests.shuffled(links.digests, options.split_seed))
     first = np.unique(clusters[order], return_index=True)[1]

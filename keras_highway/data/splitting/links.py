@@ -1,6 +1,7 @@
 """Which examples must stay on one side of a split: copies, near-copies and groups."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -51,6 +52,7 @@ class Links:
         }
         return {name: groups for name, groups in found.items() if groups is not None}
 
+    @functools.cached_property
     def clusters(self) -> np.ndarray:
         """Number the sets of examples that are linked, directly or through others, from 0."""
         pairs = [_equal_neighbours(labels) for labels in (self.copies, *self.groups.values())]

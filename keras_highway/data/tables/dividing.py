@@ -37,12 +37,12 @@ def comparable(table: Table, cells: Mapping[str, pd.Series]) -> dict[str, Cells]
 
 def divide(
     table: Table, cells: Mapping[str, pd.Series], targets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, dict[str, str]]:
-    """Return the training rows, the validation rows, and why each identifier is no feature."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, str]]:
+    """Return the training and validation rows, each row's cluster, and the identifiers' reasons."""
     options = table.options
     strata = targets if targets.ndim == 1 else np.zeros(len(targets), int)
     if options.split_by == "position":
-        return *holdout.by_position(strata, options, holdout.MOST_ROWS), {}
+        return *holdout.by_position(strata, options, holdout.MOST_ROWS), np.arange(len(strata)), {}
     cells = dict(sorted(cells.items()))  # The order of the columns must not matter either.
     columns = comparable(table, cells)
     names = dict(zip(columns, cells, strict=True))
@@ -64,4 +64,8 @@ def divide(
             reasons[names[name]] = f"its rows share their target, so it is a group; {keep} keeps it"
         elif name not in declared and len(compared) and identifiers.counts_rows(column, targets):
             reasons[names[name]] = f"it counts the rows, like an identifier; {keep} keeps it"
-    return *holdout.split(strata, lambda: linked, options, holdout.MOST_ROWS), reasons
+    return (
+        *holdout.split(strata, lambda: linked, options, holdout.MOST_ROWS),
+        linked.clusters,
+        reasons,
+    )

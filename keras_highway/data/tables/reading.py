@@ -53,7 +53,7 @@ def load_table(
     train, identifiers = np.arange(len(target_cells)), dict[str, str]()
     with table.collecting():  # The features' problems go into the same message.
         task, labels, lines = _targets(table, target_cells, cells, task)
-        train, held, identifiers = dividing.divide(table, cells, labels)
+        train, held, clusters, identifiers = dividing.divide(table, cells, labels)
     cells = {name: cells[name] for name in features}
     if not columns and (judged := [n for n in features if n in identifiers and n != options.group]):
         warn(
@@ -66,7 +66,7 @@ def load_table(
     totals.refuse(table, lines, rows, columns, labels)
     if 2 * (len(train) + len(held)) < len(rows):  # Give back what `limit` left out.
         kept = np.concatenate([train, held])
-        rows, labels = rows[kept], labels[kept]
+        rows, labels, clusters = rows[kept], labels[kept], clusters[kept]
         train, held = np.split(np.arange(len(kept)), [len(train)])
 
     assert task is not None
@@ -76,8 +76,8 @@ def load_table(
     for array in (rows, labels, train, held, *arrays):
         digest.update(f"{array.shape}".encode())
         digest.update(array.data)
-    validation = Indexed(rows, labels, held) if len(held) else own.get("validation")
-    splits = Indexed(rows, labels, train), validation, own.get("test")
+    validation = Indexed(rows, labels, held, clusters=clusters) or own.get("validation")
+    splits = Indexed(rows, labels, train, clusters=clusters), validation, own.get("test")
     return Dataset(*splits, task, (len(columns),), digest.hexdigest()[:32], tuple(columns))
 
 
