@@ -29,10 +29,16 @@ class Description:
     """How the training table was read, such as its `target`."""
     pixels_as_stored: bool = False
     """Whether it was trained on image files without applying their colour profiles."""
+    origins: Sequence[str] = ()
+    """The published weights that it started or learnt from, such as `vit_small:dinov2`."""
+    statistics: str = dataclasses.field(default="", repr=False)
+    """What novelty, coverage and contributions need, packed by `inference.statistics`."""
 
     def of_input(self) -> "Description":
         """Return the part that says how to read input, which holds under any head."""
-        return dataclasses.replace(self, class_names=(), task={}, model=None, architecture={})
+        return dataclasses.replace(
+            self, class_names=(), task={}, model=None, architecture={}, statistics=""
+        )
 
 
 class Described(keras.layers.Layer):

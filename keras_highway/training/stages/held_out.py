@@ -7,15 +7,19 @@ import numpy as np
 from keras_highway.graph import checksum
 from keras_highway.training.engine.session import Session
 
+MOST_REFERENCES = 2000
+"""Novelty is a distance from at most this many training examples."""
+_NONE = np.empty(0)
+
 
 class OutOfFold(NamedTuple):
     """A cross-validation's predictions for training examples, each made without its target."""
 
     positions: np.ndarray
     """Ascending positions in the training split's stored order. A random sample will do."""
-    predictions: np.ndarray
+    predictions: np.ndarray = _NONE
     """As the finished model gives them: calibrated probabilities, or values in their own units."""
-    folds: np.ndarray
+    folds: np.ndarray = _NONE
     """The number of each example's fold."""
     features: np.ndarray | None = None
     """The head's inputs, if the layers that compute them never trained on these examples."""
@@ -32,3 +36,8 @@ def recorded(session: Session) -> OutOfFold | None:
     stored = session.state.out_of_fold
     current = stored and stored[0] == checksum.of_weights(session.model)
     return OutOfFold(*stored[1:]) if current else None
+
+
+def sample(count: int, most: int) -> np.ndarray:
+    """Draw at most `most` of `count` positions, ascending."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
