@@ -72,6 +72,8 @@ class Indexed(Split):
     """The path of each of `inputs`, if they came from files."""
     clusters: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
     """A label for each of `inputs` that its group and its copies share, if they were looked for."""
+    numbers: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
+    """The number, from 1, of each of `inputs` among the rows of its table."""
 
     def __len__(self) -> int:
         return len(self.rows)

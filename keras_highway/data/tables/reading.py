@@ -64,9 +64,10 @@ def load_table(
     columns = columns or _described(table, cells, train, given, identifiers)
     rows = encoding.encode(table, cells, columns)
     totals.refuse(table, lines, rows, columns, labels)
+    about: dict[str, Any] = {"clusters": clusters, "numbers": table.lines.get_indexer(lines) + 1}
     if 2 * (len(train) + len(held)) < len(rows):  # Give back what `limit` left out.
         kept = np.concatenate([train, held])
-        rows, labels, clusters = rows[kept], labels[kept], clusters[kept]
+        rows, labels, about = rows[kept], labels[kept], {k: v[kept] for k, v in about.items()}
         train, held = np.split(np.arange(len(kept)), [len(train)])
 
     assert task is not None
@@ -76,8 +77,8 @@ def load_table(
     for array in (rows, labels, train, held, *arrays):
         digest.update(f"{array.shape}".encode())
         digest.update(array.data)
-    validation = Indexed(rows, labels, held, clusters=clusters) or own.get("validation")
-    splits = Indexed(rows, labels, train, clusters=clusters), validation, own.get("test")
+    validation = Indexed(rows, labels, held, **about) or own.get("validation")
+    splits = Indexed(rows, labels, train, **about), validation, own.get("test")
     return Dataset(*splits, task, (len(columns),), digest.hexdigest()[:32], tuple(columns))
 
 
@@ -94,7 +95,7 @@ def table_for(
     rows = encoding.encode(table, cells, columns)
     totals.refuse(table, lines, rows, columns, labels)
     _warn_of_range(table, rows, columns)
-    return Indexed(rows, labels, np.arange(len(rows)))
+    return Indexed(rows, labels, np.arange(len(rows)), numbers=table.lines.get_indexer(lines) + 1)
 
 
 def read_inputs(
