@@ -1,6 +1,6 @@
 """Test accuracy against latency in ONNX Runtime, in float32 and int8, for trained models.
 
-    python benchmarks/compression.py --data cifar10 --plot plot.png original=hwcc19:cifar10 0.5=half
+    python benchmarks/compressed_models.py --data cifar10 --plot out.png base=hwcc19:cifar10 0.5=run
 
 Each model is given as LABEL=MODEL, and the first is the one to compare with. The exports take turns
 call by call at batch 64, and a ratio is the median over the turns. Each has one thread, since a
