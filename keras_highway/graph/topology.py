@@ -108,6 +108,12 @@ def variable_index(optimizer: keras.optimizers.Optimizer, variable: Tensor) -> i
     return optimizer._get_variable_index(variable)
 
 
+def moments(adam: keras.optimizers.Adam, variable: Tensor) -> tuple[keras.Variable, keras.Variable]:
+    """Return Adam's running means of the gradient of `variable`, and of its square."""
+    index = variable_index(adam, variable)
+    return adam._momentums[index], adam._velocities[index]
+
+
 def inlined(model: keras.Model) -> keras.Model:
     """Return `model` with its nested models replaced by their layers, which the two share."""
 
