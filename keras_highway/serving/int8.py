@@ -58,27 +58,39 @@ class Quantization:
             self.expected, self.targets = map(np.concatenate, pairs)
 
     def search(self, write: Callable[[list[np.ndarray]], Path], max_drop: float) -> dict[str, Any]:
-        """Call `write` with more and more layers in float32 until it passes; return its metrics."""
+        """Call `write` with more and more layers in float32 until it passes; return its metrics.
+
+        If any must stay in float32, half of the examples choose how many, and the rest report.
+        """
         layers = [node for node in self.network.graph.linears if not node.keep_float32]
         kept, originals = 0, {layer: layer.bias for layer in layers}
         corrected = self._corrected_biases(layers)
-        while True:
+
+        def attempt() -> np.ndarray:
             for layer in layers:
                 layer.bias = (originals if layer.keep_float32 else corrected)[layer]
-            metrics, drop, summary = self._check(write(self.calibration))
-            if round(drop, 6) <= max_drop:
-                break
-            if kept >= len(layers) - 1:
-                raise verify.VerificationError(
-                    f"int8 loses {drop:.2f} points, and `max_drop` allows {max_drop:g}. {summary}; "
-                    "raise `max_drop`, or export in float32"
-                )
-            if not kept:
-                layers = self._by_sensitivity(layers, originals)
-            kept = min(2 * kept or 1, len(layers) - 1)
-            note(f"int8 loses {drop:.2f} points; keeping {kept} of {len(layers)} layers in float32")
-            for layer in layers[:kept]:
-                layer.keep_float32 = True
+            run = version_folder.load_runner(write(self.calibration))
+            batches = self.test.batches(self.batch_size)
+            return np.concatenate([run(self.network.in_layout(x)) for x, _ in batches])
+
+        metrics, drop, summary = self._check(attempt(), np.arange(len(self.test)))
+        if drop > max_drop and min(len(layers), len(self.test)) > 1:
+            layers = self._by_sensitivity(layers, originals)
+            order = np.random.default_rng(0).permutation(len(self.test))
+            # The choice aims at half of the limit, so that the other examples seldom refuse it.
+            while drop > max_drop / 2 and kept < len(layers) - 1:
+                kept = min(2 * kept or 1, len(layers) - 1)
+                kept_of = f"{kept} of {len(layers)}"
+                note(f"int8 loses {drop:.2f} points; keeping {kept_of} layers in float32")
+                for layer in layers[:kept]:
+                    layer.keep_float32 = True
+                drop = self._check(found := attempt(), order[::2])[1]
+            metrics, drop, summary = self._check(found, order[1::2])
+        if drop > max_drop:
+            raise verify.VerificationError(
+                f"int8 loses {drop:.2f} points, and `max_drop` allows {max_drop:g}. {summary}; "
+                "raise `max_drop`, or export in float32"
+            )
         note(summary)
         return metrics | {
             "calibration_examples": sum(map(len, self.calibration)),
@@ -138,15 +150,13 @@ class Quantization:
         step = np.maximum(np.abs(layer.kernel).max(within_a_channel) / self.levels, 1e-30)
         return dataclasses.replace(layer, kernel=np.round(layer.kernel / step) * step)
 
-    def _check(self, folder: Path) -> tuple[dict[str, Any], float, str]:
-        """Return the metrics for `export.json`, the points lost, and a line for the user."""
-        run, batches = version_folder.load_runner(folder), self.test.batches(self.batch_size)
-        found = np.concatenate([run(self.network.in_layout(x)) for x, _ in batches])
-        count, agreement = len(found), self._agreement(found)
+    def _check(self, found: np.ndarray, rows: np.ndarray) -> tuple[dict[str, Any], float, str]:
+        """Return the metrics of `rows` for `export.json`, the points lost, and a line to show."""
+        found, expected, targets = found[rows], self.expected[rows], self.targets[rows]
+        count, agreement = len(found), self._agreement(found, expected)
         metrics = {"metric": "agreement", "agreement": {"examples": count, "int8": agreement}}
         before, after = (
-            self.task.compute_metrics(self.task.outcomes(x, self.targets))
-            for x in (self.expected, found)
+            self.task.compute_metrics(self.task.outcomes(x, targets)) for x in (expected, found)
         )
         metric = next((name for name in self.task.metrics if before[name] is not None), None)
         if metric and self.unseen.split:
@@ -156,22 +166,22 @@ class Quantization:
             metrics |= {"metric": metric, metric: values}
         if not (metric and self.unseen.split and self.unseen.known):
             summary = f"Agreement with the float32 model on {count:,} examples: {agreement:.2%}"
-            return metrics, 100 * (1 - agreement), summary
+            return metrics, round(100 * (1 - agreement), 6), summary
         summary = (
             f"On {count:,} unseen examples, {metric_title(metric)} is "
             f"{score(metric, before[metric])} in float32 and {score(metric, after[metric])} in int8"
         )
         if not isinstance(self.task, Regression):
-            return metrics, 100 * (before[metric] - after[metric]), summary
+            return metrics, round(100 * (before[metric] - after[metric]), 6), summary
         old, new = (
             np.array([row[metric] for row in x["per_target"].values()]) for x in (before, after)
         )
-        unit = np.maximum(self.targets.std(axis=0), np.maximum(old, 1e-30))
+        unit = np.maximum(targets.std(axis=0), np.maximum(old, 1e-30))
         return metrics, float(100 * ((new - old) / unit).max()), summary
 
-    def _agreement(self, found: np.ndarray) -> float:
+    def _agreement(self, found: np.ndarray, expected: np.ndarray) -> float:
         """Return the share of labels that stay the same or, for numbers, R² against float32."""
-        expected = self.expected.astype("float64")
+        expected = expected.astype("float64")
         if isinstance(self.task, Classification):
             return float(np.mean(found.argmax(1) == expected.argmax(1)))
         if isinstance(self.task, MultiLabel):

@@ -46,8 +46,10 @@ def test_only_the_sensitive_layers_stay_in_float32(format, tmp_path):
     model = classifier(SPLIT, np.eye(3), STRETCH, np.linalg.inv(STRETCH), np.eye(3))
     record, run = exported(model, tmp_path, format, max_drop=100)
     assert record["layers"]["float32"] == 0 and np.mean(run(X).argmax(1) == Y) < 0.7
+    everything = record["agreement"]["examples"]
     record, run = exported(model, tmp_path, format)
     assert record["layers"] == {"int8": 3, "float32": 2}
+    assert record["agreement"]["examples"] == everything // 2, "the other half chose the layers"
     assert np.mean(run(X).argmax(1) == Y) == 1
     assert np.abs(run(X) - model(X)).max() > 1e-4, "the other layers are rounded"
 
