@@ -1,16 +1,19 @@
-"""HWCC-19 with a teacher, against the same run without one.
+"""MobileNet with a teacher, against the same run without one.
 
-    python benchmarks/distillation.py --data flowers/ --teacher run --out students/
+    python benchmarks/distillation.py --data flowers/ --teacher run/teacher --out students/
 
-Both start from the CIFAR-10 weights, and see the same pictures in the same order. An unfinished
-run in `--out` resumes.
+Both see the same pictures in the same order. The teacher's features are computed once for all the
+runs, and an unfinished run in `--out` resumes. `--set block=hwgc` gives the students gates.
 """
 
 import argparse
 import json
+import statistics
 from pathlib import Path
 
-import keras_highway
+from keras_highway.cli import _options
+from keras_highway.training import plan, runner
+from keras_highway.training.store.features import FeatureCache
 
 
 def main() -> None:
@@ -18,26 +21,27 @@ def main() -> None:
     parser.add_argument("--data", required=True, help="a source with a test split")
     parser.add_argument("--teacher", required=True, help="a run on that source")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--epochs", type=int, default=5)
-    parser.add_argument("--size", type=int, default=64)
-    parser.add_argument("--train-scale", type=float, default=1.0)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--students", nargs="+", default=["alone", "taught"])
+    _options.add_set(parser, "a setting of every student")
     arguments = parser.parse_args()
-    settings = {
-        "recipe": "default-distillation",
-        "weights": "cifar10",
-        "epochs": arguments.epochs,
-        "image_size": arguments.size,
-        "train_scale": arguments.train_scale,
-        "crop": 0.95,
-        "split_by": "position",  # Both runs then have the same rows, whatever the teacher saw.
-    }
-    print("| | validation | test |\n| --- | --- | --- |")
-    for name, teacher in (("alone", ""), ("taught", arguments.teacher)):
-        if not (file := arguments.out / name / "metrics.json").exists():
-            keras_highway.train("hwcc19", arguments.data, file.parent, teacher=teacher, **settings)
-        metrics = json.loads(file.read_text())
-        scores = (f"{metrics[f'{split}_accuracy']:.1%}" for split in ("validation", "test"))
-        print(f"| {name} | {' | '.join(scores)} |", flush=True)
+    settings = {"weights": "imagenet", "image_size": 160, "crop": 1.0, "epochs": 6, "head_folds": 5}
+    settings |= _options.settings(arguments)
+    teachers = {"alone": {}, "taught": {"teacher": arguments.teacher}}
+    features = FeatureCache(arguments.out / "features")
+
+    print("| | mean validation | mean test | test, for each seed |\n| --- | --- | --- | --- |")
+    for name in arguments.students:
+        runs = []
+        for seed in arguments.seeds:
+            if not (file := arguments.out / f"{name}{seed}" / "metrics.json").exists():
+                own = settings | teachers[name] | {"seed": seed}
+                recipe, data = plan.plan("mobilenet_v4", arguments.data, "default-student", own)
+                runner.run(recipe, data, file.parent, features=features)
+            runs.append(json.loads(file.read_text()))
+        validation, test = ([run[f"{x}_accuracy"] for run in runs] for x in ("validation", "test"))
+        means = f"{statistics.mean(validation):.1%} | {statistics.mean(test):.1%}"
+        print(f"| {name} | {means} | {', '.join(f'{x:.1%}' for x in test)} |", flush=True)
 
 
 if __name__ == "__main__":

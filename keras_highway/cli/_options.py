@@ -47,7 +47,7 @@ def add_training(parser: argparse.ArgumentParser, folder: str) -> None:
     add(
         "--weights", metavar="NAME|FILE", help="fine-tune these: dinov2, imagenet, cifar10 or a run"
     )
-    add("--teacher", metavar="RUN", help="learn from this model's predictions, besides the labels")
+    add("--teacher", metavar="RUN", help="learn from this model, besides the labels")
     add_shared(parser, "--target", "--task", "--validation-data")
     add_set(parser, "a recipe key, a model argument or an option for reading the data")
 

@@ -53,6 +53,10 @@ class Split(abc.ABC):
     def targets(self) -> np.ndarray:
         """Return the targets of all the examples, in any order."""
 
+    def ordered_targets(self) -> np.ndarray:
+        """Return the targets in the stored order."""
+        return np.concatenate([y for _, y in self.shares(4096, None, lambda _: NOTHING)])
+
     def name_of(self, position: int) -> str:
         """Return the name by which a user knows the example at `position`."""
         return f"no. {position + 1:,}"
@@ -126,8 +130,8 @@ class Dataset:
     """A digest that changes when the examples do, but not when their files are moved."""
     columns: tuple[Column, ...] | None = None
     """For a table, its feature columns with their training statistics."""
-    reread: Callable[[Form], Split] | None = None
-    """For images, a function that reads the training split again in another form."""
+    reread: Callable[[Form, np.ndarray | None], Split] | None = None
+    """For images, it reads the training split, or some positions of it, in another form."""
     natural_shape: tuple[int, ...] = ()
     """For images, their shape before they were resized, up to the default size."""
     seen: Seen | None = None

@@ -126,7 +126,7 @@ def _load_parts(
 
     form = settle(shapes.for_training(train.shape, options, spec), train.shape)
     if isinstance(train, files.FilesPart | records.EncodedPart) and not options.image_size:
-        if not spec:
+        if not spec and form.shape[:2] == train.shape[:2]:
             size = "×".join(map(str, form.shape))
             note(f"Reading images as {size}; the options image_size and channels change that")
         if isinstance(train, files.FilesPart):
@@ -151,7 +151,9 @@ def _load_parts(
         task,
         form.shape,
         _fingerprint(splits, task.names, form.shape),
-        reread=functools.partial(train.read, rows, codes["train"]),
+        reread=lambda form, some: train.read(
+            rows if some is None else rows[some], codes["train"], form
+        ),
         natural_shape=train.shape,
     )
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from keras_highway._text import note
 from keras_highway.data import pixel_range, sources
-from keras_highway.data.dataset import Dataset, Form
+from keras_highway.data.dataset import Dataset, Form, Indexed
 from keras_highway.data.splitting import seen
 from keras_highway.errors import UserError
 from keras_highway.graph import heads, topology
@@ -118,6 +119,8 @@ def load(request: Request) -> Dataset:
 
     source, validation, test = (request.objects.get(k, getattr(draft, k) or None) for k in SOURCES)
     data = sources.load(source, test, draft.options, start, settle, validation)
+    if draft.train_on_validation:
+        data = _with_validation_in_training(data)
     for trained in filter(None, (start, teacher)):
         pixel_range.check_split(trained, data.train, draft.options)
     if draft.options.split_by == "content" and not isinstance(source, Dataset):
@@ -145,7 +148,26 @@ def decide(request: Request, data: Dataset, **facts: Any) -> Recipe:
     if recipe.class_weight:
         data.task.loss_weights(recipe.class_weight, data.train.targets())
     recipe.check_augmentation(data.shape)
+    if recipe.feature_weight and not (teaching.has_features(data) and _has_dense_head(request)):
+        raise UserError(
+            "`feature_weight` needs pictures, and a teacher and a model that both end in Dense; "
+            "set it to 0"
+        )
     return recipe
+
+
+def _with_validation_in_training(data: Dataset) -> Dataset:
+    """Join the two splits again, unless the validation examples came from a source of their own."""
+    train, held = data.train, data.validation
+    if not (
+        isinstance(train, Indexed) and isinstance(held, Indexed) and train.inputs is held.inputs
+    ):
+        return data
+    note(f"The {len(held):,} validation examples are learnt from too")
+    train = dataclasses.replace(train, rows=np.union1d(train.rows, held.rows))
+    learnt = seen.record(train)
+    data = dataclasses.replace(data, train=train, validation=None, reread=None, seen=learnt)
+    return seen.guarded(data, learnt, "are also training examples")
 
 
 def _model_facts(request: Request, data: Dataset) -> ModelFacts:
@@ -169,9 +191,15 @@ def _model_facts(request: Request, data: Dataset) -> ModelFacts:
         ),
         drops_head=building.drops_head(draft),
         has_teacher=bool(draft.teacher),
+        learns_features=teaching.has_features(data) and _has_dense_head(request),
         has_class_weight=bool(draft.class_weight),
         has_muon_and_batch_norm=uses_muon and draft.architecture.get("batch_norm", True),
     )
+
+
+def _has_dense_head(request: Request) -> bool:
+    own = request.objects.get("model")
+    return own is None or building.drops_head(request.draft) or bool(heads.dense_head(own))
 
 
 def _data_facts(data: Dataset, may_flip: bool) -> DataFacts:

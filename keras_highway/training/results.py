@@ -13,7 +13,7 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.inference import hardware
 from keras_highway.inference.predictor import Predictor
 from keras_highway.training.engine.session import Session
-from keras_highway.training.stages import building
+from keras_highway.training.stages import building, head
 from keras_highway.training.stages.supervised import STAGE, kept_stage
 
 
@@ -32,23 +32,29 @@ def collect(session: Session, data: Dataset) -> dict[str, Any]:
             warnings.append(data.task.warning(found))
     if warnings and warnings[-1] and session.cluster.is_chief:
         warn(warnings[-1])
-    return metrics | {
-        "seed": recipe.seed,
-        "split": {name: len(split or ()) for name, split in splits.items()},
-        "augmentation": recipe.augmentation,
-        **({"kept_stage": kept_stage(session)} if recipe.head_first else {}),
-        "epochs": sum(row["stage"] == STAGE for row in session.state.history),
-        "pretrain_epochs": recipe.pretrain_epochs,
-        "parameters": sum(math.prod(weight.shape) for weight in session.model.trainable_weights),
-        "seconds": round(session.seconds, 1),
-        "hardware": hardware.describe(),
-        "replicas": session.cluster.replicas,
-        "precision": session.policy,
-        "backend": keras.backend.backend(),
-        "keras": keras.version(),
-        "keras_highway": __version__,
-        "commit": _commit(),
-    }
+    return (
+        metrics
+        | head.cross_validated(session, data)
+        | {
+            "seed": recipe.seed,
+            "split": {name: len(split or ()) for name, split in splits.items()},
+            "augmentation": recipe.augmentation,
+            **({"kept_stage": kept_stage(session)} if recipe.head_first else {}),
+            "epochs": sum(row["stage"] == STAGE for row in session.state.history),
+            "pretrain_epochs": recipe.pretrain_epochs,
+            "parameters": sum(
+                math.prod(weight.shape) for weight in session.model.trainable_weights
+            ),
+            "seconds": round(session.seconds, 1),
+            "hardware": hardware.describe(),
+            "replicas": session.cluster.replicas,
+            "precision": session.policy,
+            "backend": keras.backend.backend(),
+            "keras": keras.version(),
+            "keras_highway": __version__,
+            "commit": _commit(),
+        }
+    )
 
 
 def _commit() -> str | None:

@@ -14,8 +14,16 @@ from keras_highway.training import results
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine.cluster import Cluster
 from keras_highway.training.engine.session import open_session
-from keras_highway.training.stages import building, head, initialisation, pretraining, supervised
+from keras_highway.training.stages import (
+    building,
+    head,
+    initialisation,
+    pretraining,
+    supervised,
+    teaching,
+)
 from keras_highway.training.store.cache import StageCache
+from keras_highway.training.store.features import FeatureCache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +44,7 @@ def run(
     callbacks: Sequence[keras.callbacks.Callback] = (),
     cluster: Cluster | None = None,
     cache: StageCache | None = None,
+    features: FeatureCache | None = None,
 ) -> Run:
     """Build the model, run every stage that `out` has not finished, and save the result.
 
@@ -43,10 +52,13 @@ def run(
         model: Trained in place of the recipe's own.
         cluster: By default one device.
         cache: Shares whitening and pre-trained layers between runs of zoo models.
+        features: Shares frozen features between runs. By default the run has its own until it ends.
     """
     cluster = cluster or Cluster()
     cache = cache if cache and model is None and not recipe.weights else StageCache()
     with open_session(recipe, data.fingerprint, out, cluster) as session:
+        own = FeatureCache(session.folder.features if session.folder else None)
+
         # Build.
         initialisation.initialise(session, data, model, cache)
         replicas = f", {cluster.replicas} replicas" if cluster.replicas > 1 else ""
@@ -59,7 +71,13 @@ def run(
         if recipe.pretrain_epochs:
             pretraining.pretrain_layers(session, data.train, cache, building.data_key(recipe, data))
         if recipe.pretrain_epochs or recipe.head_first:
-            head.fit_head(session, data)
+            head.fit_head(session, data, features or own)
+        if (
+            recipe.feature_weight
+            and recipe.epochs
+            and supervised.STAGE not in session.state.finished
+        ):
+            data = teaching.with_features(data, features or own, session.policy)
         supervised.fit(session, data, callbacks)
 
         # Save.
@@ -69,4 +87,5 @@ def run(
             seen.remember(holder, learnt)
         if session.folder:
             session.folder.finish(trained, learnt, session.state.history, metrics)
+        own.clear()
     return Run(trained, metrics, session.state.history)

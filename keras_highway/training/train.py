@@ -11,6 +11,7 @@ import keras
 from keras_highway.errors import UserError
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.training import fine_tuning, plan, runner, unlabelled
+from keras_highway.training.auto import job as auto
 from keras_highway.training.config import recipe_files
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine import cluster
@@ -33,12 +34,14 @@ def train(
     validation_data: Any = None,
     test_data: Any = None,
     callbacks: Sequence[keras.callbacks.Callback] = (),
+    max_latency: float | None = None,
     **settings: Any,
 ) -> Run:
     """Train a model. If `out` holds an unfinished run of the same recipe, that run resumes.
 
     Args:
-        model: A zoo model's name, by default "hwcc19"; or a Keras model, which is trained in place.
+        model: A zoo model's name, by default "hwcc19"; "auto", which chooses one for the data; or a
+            Keras model, which is trained in place.
         data: Any source, by default "sample"; or `(x, y)`, `((x, y), (x_test, y_test))`, a
             `tf.data.Dataset` or a DataFrame.
         out: The run folder. With None, nothing is written.
@@ -46,6 +49,8 @@ def train(
         validation_data: A source to validate on, in place of a part of `data`.
         test_data: A source to report on, in place of `data`'s own test split.
         callbacks: Keras callbacks, which the supervised stage calls as `fit` would.
+        max_latency: For "auto", the most milliseconds that one picture may take, on one thread
+            of ONNX Runtime on this machine.
         **settings: `task`, recipe keys, the model's arguments and the source's options.
 
     Returns:
@@ -57,6 +62,15 @@ def train(
     folder = None if out is None else Path(out)
     if folder:
         _check_folder(folder, data, replicas)
+    settings |= {"validation_data": validation_data, "test_data": test_data}
+    if isinstance(model, str) and model == "auto":
+        if not auto.is_table(data, settings):
+            asked = settings | {"recipe": recipe}
+            if run := auto.train(data, folder, asked, max_latency, callbacks, replicas):
+                return run
+        model = "zlin_table"
+    if max_latency is not None:
+        raise UserError("`max_latency` is for the model auto, on pictures; leave it out")
     if compressed := not isinstance(model, keras.Model) and fine_tuning.compressed(
         settings.get("weights")
     ):
@@ -64,7 +78,6 @@ def train(
 
     # Load. Only the chief sees the folder, so it tells the other workers of a stopped run.
     stopped = json.dumps(stopped_settings(folder if replicas.is_chief else None))
-    settings |= {"validation_data": validation_data, "test_data": test_data}
     request = plan.ask(
         model, data, recipe, settings, json.loads(replicas.from_chief(stopped.encode()))
     )

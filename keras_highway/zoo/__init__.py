@@ -19,6 +19,7 @@ from keras_highway.zoo.families.resnet import hwgc_resnet18, hwgc_resnet34, hwgc
 from keras_highway.zoo.families.densenet import densenet40, densenet161
 from keras_highway.zoo.families.mobilenet import mobilenet_v4
 from keras_highway.zoo.families.vit import vit_small
+from keras_highway.zoo.families.joined import vit_mobilenet
 from keras_highway.zoo.families.zlin import relu_lin, zlin, zlin_deep, zlin_higgs
 from keras_highway.zoo.families.table import zlin_table
 from keras_highway.zoo.families.mlp import mlp

@@ -50,7 +50,7 @@ class TrainedWeights:
                 continue
             arrays = stored.get(name, ())
             have, want = [a.shape for a in arrays], [tuple(w.shape) for w in layer.weights]
-            if name == "standardization" and have and arrays[0].size == np.prod(want[0]):
+            if name.endswith("standardization") and have and arrays[0].size == np.prod(want[0]):
                 arrays, have = [array.reshape(want[0]) for array in arrays], want  # Either format.
             if have != want:
                 raise UserError(
@@ -108,7 +108,9 @@ def _from_record(
 ) -> TrainedWeights:
     names = tuple(record.class_names)
     task = {} if names else {"name": "embedding"}
-    description = Description(names, task, record.model, record.architecture, record.crop)
+    description = Description(
+        names, task, record.model, record.architecture, record.crop, origins=record.origins
+    )
     return TrainedWeights(source, layers, tuple(record.input_shape), len(names), description)
 
 

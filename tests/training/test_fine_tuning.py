@@ -8,6 +8,7 @@ import timm_checkpoint
 from keras import layers
 from PIL import Image
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 import keras_highway
 from keras_highway import zoo
@@ -16,9 +17,13 @@ from keras_highway.graph import heads
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.layers import HWCCBlock
 from keras_highway.layers.metadata import Description
+from keras_highway.tasks import Classification
+from keras_highway.training import probe
 from keras_highway.training.engine import freezing
 from keras_highway.training.plan import plan
+from keras_highway.training.stages import distillation, teaching
 from keras_highway.training.stages.distillation import TEACHER_SHARE, TEMPERATURE, Distillation
+from keras_highway.training.store.features import FeatureCache
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(60, 4)).astype("float32")
@@ -159,6 +164,24 @@ def test_the_head_is_scikit_learns_for_labels_and_numbers():
     np.testing.assert_allclose(run.model(ROWS)[:, 1], wanted, atol=2e-3)
 
 
+def test_the_cross_validated_head_is_scikit_learns_and_no_fold_sees_its_targets():
+    labels = (ROWS[:, :3] + RANDOM.normal(size=(60, 3))).argmax(1)
+    problem = probe.Problem(Classification(("a", "b", "c")), labels, 3, "softmax")
+    best = probe.cross_validate([ROWS], problem, folds := np.arange(60) % 5)
+    x = ROWS / np.sqrt(ROWS.var(0).sum())
+    logistic = LogisticRegression(C=1 / (2 * best.prior), tol=1e-7)
+    logits = cross_val_predict(
+        logistic, x, labels, cv=PredefinedSplit(folds), method="decision_function"
+    )
+    wanted = scipy.special.softmax(best.factor * logits, axis=1)
+    np.testing.assert_allclose(best.predictions, wanted, atol=0.02)
+    kernel, bias = probe.fit([ROWS], problem, best)
+    wanted = best.factor * logistic.fit(x, labels).decision_function(x)
+    np.testing.assert_allclose(ROWS @ kernel + bias, wanted, atol=0.05)
+    with pytest.raises(UserError, match="too few examples to cross-validate"):
+        probe.cross_validate([ROWS], problem, labels)
+
+
 def test_what_each_freeze_leaves():
     model = small(8)
     model.layers[2].trainable = False
@@ -224,11 +247,31 @@ def test_each_model_sees_the_picture_at_its_own_size(photos, teacher):
     )
 
 
-def test_a_student_learns_a_class_from_unlabelled_pictures_alone(photos, teacher):
+def test_a_student_learns_the_features_that_its_teacher_computed_once(photos, teacher):
+    student = small(8)
+    recipe, data = plan(student, photos, settings={"teacher": teacher, "label_smoothing": 0})
+    pictures, labels = next(iter(data.lessons.batches(27)))
+    data = teaching.with_features(data, FeatureCache(), "float32")
+    named = heads.described(student, Description(data.task.names))
+    objective = distillation.objective(ModelSpec(named), recipe, data, "float32")
+    objective.map[0].assign(kernel := RANDOM.normal(0, 0.1, (4, 4)))
+    loss, _ = objective(*next(iter(data.lessons.batches(27))), np.zeros((27, 14), "float32"))
+
+    wanted = np.array(heads.without_head(data.teacher.model)(pictures))
+    wanted = (wanted - wanted.mean(0)) / np.sqrt(wanted.var(0).mean())
+    shrunk = np.stack([Image.fromarray(x).resize((8, 8), Image.BILINEAR) for x in pictures])
+    given = 8 * np.array(heads.without_head(student)(shrunk)) @ kernel
+    cross_entropy = -np.log(np.array(student(shrunk))[np.arange(27), labels])
+    np.testing.assert_allclose(loss, cross_entropy + 4 * ((given - wanted) ** 2).mean(1), rtol=0.03)
+
+
+@pytest.mark.parametrize("feature_weight", [0, 4])
+def test_a_student_learns_a_class_from_unlabelled_pictures_alone(photos, teacher, feature_weight):
     # The labelled pictures are all green, whatever their labels say.
     x = np.full((6, 8, 8, 3), COLOURS["green"], "uint8")
     data = x, np.array(list(COLOURS) * 2)
     settings = {"epochs": 15, "batch_size": 12, "learning_rate": 0.05, "optimizer": "adamw"}
+    settings["feature_weight"] = feature_weight
     run = keras_highway.train(
         small(8), data, teacher=teacher, unlabelled=photos, mixup=0.2, zoom=0.2, **settings
     )

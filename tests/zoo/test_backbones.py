@@ -1,22 +1,18 @@
 """`vit_small` and `mobilenet_v4`, cut short, against what PyTorch would compute, in NumPy."""
 
-import dataclasses
 import functools
 import importlib
-from unittest import mock
 
-import huggingface_hub
 import keras
 import numpy as np
 import pytest
-import safetensors.numpy
 import scipy.special
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
+from short_backbones import NORM, TENSORS, UNITS, install
 
 import keras_highway
 from keras_highway import zoo
-from keras_highway._files import checksum
 from keras_highway.diagnostics import cost
 from keras_highway.errors import UserError
 from keras_highway.graph.spec import ModelSpec
@@ -24,71 +20,10 @@ from keras_highway.serving.formats import FORMATS
 from keras_highway.serving.network import Network
 from keras_highway.training import plan
 from keras_highway.tuning import space
-from keras_highway.zoo import registry
-from keras_highway.zoo.families.highway import Conv
-from keras_highway.zoo.families.mobilenet import Inverted
-from keras_highway.zoo.weights import pretrained
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (24, 42, 28, 3), "uint8")
 LABELS = np.arange(24) % 3
-WEIGHTS = {"vit_small": "dinov2", "mobilenet_v4": "imagenet"}
-LAYOUT = (Conv(128, 3, 2), Conv(128, 3, 2), Inverted(3, 256, 5, 192, 2), Inverted(3, 256, 0, 192))
-SHORT = {
-    "vit_small": {"depth": 2, "width": 1 / 32},
-    "mobilenet_v4": {"layout": LAYOUT, "width": 1 / 32},
-}
-
-
-def vit_shapes():
-    layers = {"patch_embed.proj": (12, 3, 14, 14), "norm": (12,)}
-    shapes = {"cls_token": (1, 1, 12), "pos_embed": (1, 1370, 12)}
-    for b in ("blocks.0", "blocks.1"):
-        layers |= {f"{b}.norm1": (12,), f"{b}.attn.qkv": (36, 12), f"{b}.attn.proj": (12, 12)}
-        layers |= {f"{b}.norm2": (12,), f"{b}.mlp.fc1": (48, 12), f"{b}.mlp.fc2": (12, 48)}
-        shapes |= {f"{b}.ls1.gamma": (12,), f"{b}.ls2.gamma": (12,)}
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
-    return shapes
-
-
-UNITS = [  # The convolution, its normalisation, its kernel and stride, and whether a ReLU follows.
-    ("conv_stem", "bn1", (4, 3, 3, 3), 2, True),
-    ("blocks.0.0.conv", "blocks.0.0.bn1", (4, 4, 3, 3), 2, True),
-    *(
-        (f"blocks.1.{name}.conv", f"blocks.1.{name}.bn", *others)
-        for name, *others in [
-            ("0.dw_start", (4, 1, 3, 3), 1, False),
-            ("0.pw_exp", (8, 4, 1, 1), 1, True),
-            ("0.dw_mid", (8, 1, 5, 5), 2, True),
-            ("0.pw_proj", (6, 8, 1, 1), 1, False),
-            ("1.dw_start", (6, 1, 3, 3), 1, False),
-            ("1.pw_exp", (8, 6, 1, 1), 1, True),
-            ("1.pw_proj", (6, 8, 1, 1), 1, False),
-        ]
-    ),
-    ("conv_head", "norm_head", (40, 6, 1, 1), 1, True),
-]
-NORM = ("weight", "bias", "running_mean", "running_var")
-
-
-def mobilenet_shapes():
-    shapes = {"classifier.weight": (1000, 40), "classifier.bias": (1000,)}
-    for conv, norm, shape, *_ in UNITS:
-        shapes |= {f"{conv}.weight": shape} | {f"{norm}.{part}": shape[:1] for part in NORM}
-    return shapes
-
-
-def made(shapes):
-    def tensor(shape):
-        if len(shape) == 1:
-            return RANDOM.uniform(0.3, 1, shape)
-        return RANDOM.normal(0, 1 if len(shape) == 3 else np.prod(shape[1:]) ** -0.5, shape)
-
-    return {name: tensor(shape).astype("float32") for name, shape in shapes.items()}
-
-
-TENSORS = {"vit_small": made(vit_shapes()), "mobilenet_v4": made(mobilenet_shapes())}
 
 
 def standardised(pixels):
@@ -138,20 +73,7 @@ def mobilenet_logits(pixels, t=TENSORS["mobilenet_v4"]):
 
 @pytest.fixture(autouse=True)
 def files(tmp_path, monkeypatch):
-    """The short models in the place of the whole ones, and a hub that has their weights."""
-    paths, records = {}, []
-    for model, name in WEIGHTS.items():
-        entry, real = registry.entry(model), pretrained.available(model)[name]
-        short = dataclasses.replace(entry.architecture, **SHORT[model])
-        monkeypatch.setitem(registry._ENTRIES, model, entry._replace(architecture=short))
-        path = paths[model] = paths[real.repository] = str(tmp_path / f"{model}.safetensors")
-        safetensors.numpy.save_file(TENSORS[model], path)
-        small = {"sha256": checksum(path), "input_shape": (56, 56, 3)}
-        records.append(dataclasses.replace(real, **small))
-    monkeypatch.setattr(pretrained, "REGISTERED", records)
-    download = mock.Mock(side_effect=lambda repository, *_, **__: paths[repository])
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    return paths
+    return install(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("gates", [{}, {"block": "hwgc", "n": 0.5, "gate_bias": 2}])
@@ -163,6 +85,13 @@ def test_outputs_are_pytorchs_at_any_size(gates):
         np.testing.assert_allclose(mobilenet(x), mobilenet_logits(x), atol=1e-4)
     assert ModelSpec(vit).task.name == "embedding"
     assert all(hasattr(x.get_layer("block1"), "gate") == bool(gates) for x in (vit, mobilenet))
+
+
+def test_the_joined_model_has_the_features_of_both():
+    mobilenet = zoo.mobilenet_v4(weights="imagenet", include_top=False, pooling="avg")
+    expected = np.hstack([vit_tokens(PIXELS)[:, 0], mobilenet(PIXELS)])
+    joined = zoo.vit_mobilenet(weights="dinov2_imagenet")
+    np.testing.assert_allclose(joined(PIXELS), expected, atol=1e-4)
 
 
 def test_feature_maps():

@@ -79,7 +79,10 @@ def test_a_failed_download_gives_the_librarys_own_error_in_one_line(fake_hub, er
         zoo.hwgc_resnet18(weights="imagenet")
 
 
-@pytest.mark.parametrize("record", pretrained.REGISTERED, ids=lambda record: record.model)
+ON_THE_HUB = [record for record in pretrained.REGISTERED if isinstance(record, hub.HubWeights)]
+
+
+@pytest.mark.parametrize("record", ON_THE_HUB, ids=lambda record: record.model)
 def test_a_cached_file_is_found_offline(record, tmp_path, monkeypatch):
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     download = functools.partial(huggingface_hub.hf_hub_download, cache_dir=tmp_path)

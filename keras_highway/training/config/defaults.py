@@ -20,6 +20,7 @@ LENGTHS = {
     "default-transformer": (50_000, 10, 100),
     "default-imagenet": (13_500, 3, 10),
     "default-mobilenet": (8_000, 2, 10),
+    "default-student": (24_000, 2, 20),
     "default-dinov2": (5_000, 1, 5),
     "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),
@@ -30,6 +31,7 @@ LENGTHS = {
     "default-zlin-table": (500_000, 5, 80),
 }
 """The examples that each default recipe aims to see, and its fewest and most epochs."""
+FEATURE_WEIGHT = 4.0
 HEAD_PRIORS = {"default-imagenet": 0.5, "default-mobilenet": 5.0, "default-dinov2": 50.0}
 """`head_penalty` times the number of examples. Larger features need a larger one."""
 
@@ -49,6 +51,8 @@ class ModelFacts(NamedTuple):
     has_dense_head: bool = True
     drops_head: bool = False
     has_teacher: bool = False
+    learns_features: bool = False
+    """Whether it has a teacher whose features it can learn."""
     has_class_weight: bool = False
     has_muon_and_batch_norm: bool = True
     callback_sets_rate: bool = False
@@ -96,7 +100,9 @@ def _rules(model: ModelFacts, data: DataFacts) -> Iterator[tuple[str, Settings]]
             del fast["shift"]
         yield "fast initialisation", fast
     if model.from_imagenet:
-        tuning = _sized(model.tuning_recipe, data.examples) | {"head_first": model.has_dense_head}
+        is_student = model.has_teacher and model.tuning_recipe == "default-mobilenet"
+        name = "default-student" if is_student else model.tuning_recipe
+        tuning = _sized(name, data.examples) | {"head_first": model.has_dense_head}
         # A fixed prior on the head counts for less with more data.
         prior = HEAD_PRIORS[model.tuning_recipe]
         tuning["head_penalty"] = float(f"{prior / data.examples:.2g}")
@@ -107,6 +113,8 @@ def _rules(model: ModelFacts, data: DataFacts) -> Iterator[tuple[str, Settings]]
     elif model.has_teacher and len(data.shape) == 3:
         distillation = _sized("default-distillation", data.examples)
         yield "learning from a teacher", _safely_augmented(distillation, model, data)
+    if model.learns_features:
+        yield "the teacher's features are computed once", {"feature_weight": FEATURE_WEIGHT}
 
     if model.compressed:
         yield "recovering from compression", _for_recovery(model, data)

@@ -59,9 +59,12 @@ class Recipe:
     weights: str = ""
     """What to fine-tune: the name of shipped weights, a run folder or a model file."""
     teacher: str = ""
-    """A run folder or `.keras` file whose predictions the model learns, besides the labels."""
+    """A run folder or `.keras` file that the model learns from, besides the labels."""
     unlabelled: str = ""
     """A folder of more pictures, which the teacher labels."""
+    feature_weight: NonNegative = 0.0
+    """The weight of the loss against the teacher's features, which are computed once. With 0 the
+    model learns the teacher's predictions, and the teacher runs in every step."""
     seed: Annotated[int, Limit(lambda v: 0 <= v < 2**31, "from 0 to 2147483647")] = 0
     """Decides the initial weights, the order of the examples and the augmentation."""
     precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
@@ -111,6 +114,9 @@ class Recipe:
     and saved. It spans about 1 / (1 − `ema`) steps, so keep that well under the run's."""
     calibrate: bool = False
     """Whether to scale a classifier's logits down to their least validation loss."""
+    folds: Annotated[int, Limit(lambda v: v == 0 or v >= 2, "0, or 2 or more")] = 0
+    """`zlin_table`'s members each leave out one of this many folds, whose predictions decide when
+    to stop. With 0, all of them learn from every training row."""
     freeze: Literal["none", "early", "body", "all_but_gates"] = "none"
     """What does not learn: `early` is all but the last two stages, `body` all but the head, and
     `all_but_gates` all but the gates and the head."""
@@ -180,6 +186,12 @@ class Recipe:
     """Conjugate-gradient steps for the head, after pre-training or with `head_first`."""
     head_penalty: NonNegative = 1e-3
     """The weight of ΣW² in the loss of that head."""
+    head_folds: Annotated[int, Limit(lambda v: v == 0 or v > 1, "0, or 2 or more")] = 0
+    """With `head_first`, the folds of a cross-validation that replaces `head_penalty`, and that
+    calibrates and scores the head."""
+    train_on_validation: bool = False
+    """Whether the examples that would be held out of `data` are learnt from too. Unlike
+    `validation=0`, it keeps their groups for `head_folds`."""
 
     architecture: Mapping[str, Any] = dataclasses.field(default_factory=dict, metadata=_TABLE)
     """Keyword arguments of the model's factory."""

@@ -1,30 +1,26 @@
-"""The head on frozen features: logistic or ridge regression, by conjugate gradients."""
+"""The head on frozen features: logistic or ridge regression."""
 
 import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import scipy.optimize
-import scipy.special
-from keras import ops
 
-from keras_highway.data.dataset import Dataset
+from keras_highway.data.dataset import Dataset, Indexed, Split
+from keras_highway.data.splitting import folds
 from keras_highway.errors import UserError
 from keras_highway.graph import topology
-from keras_highway.tasks import Regression
+from keras_highway.training import probe
 from keras_highway.training.engine.progress import Progress
 from keras_highway.training.engine.session import Session
-from keras_highway.training.stages import building, pretraining
+from keras_highway.training.stages import building, held_out, pretraining
+from keras_highway.training.store.features import FeatureCache
 
 STAGE = "head"
 ROUND = 50
 """Iterations between restarts of the search direction, where a checkpoint can be taken."""
-
-Errors = Callable[[np.ndarray], tuple[float, np.ndarray]]
-"""A function that returns the loss at an array, and its gradient."""
 
 
 def classifier(model: keras.Model) -> keras.layers.Dense:
@@ -34,35 +30,76 @@ def classifier(model: keras.Model) -> keras.layers.Dense:
     return last
 
 
-def fit_head(session: Session, data: Dataset) -> None:
-    """Minimise the mean loss plus `head_penalty` × ΣW², on the full batch."""
-    recipe, state, model, task = session.recipe, session.state, session.model, data.task
-    if STAGE in state.finished or not recipe.head_iterations:
+def fit_head(session: Session, data: Dataset, cache: FeatureCache) -> None:
+    """Minimise the mean loss plus a penalty × ΣW², on the full batch."""
+    recipe, task = session.recipe, data.task
+    if STAGE in session.state.finished or not recipe.head_iterations:
         return
-    layer = classifier(model)
-    lower = topology.layers_before(model, layer)
+    layer = classifier(session.model)
+    lower = topology.layers_before(session.model, layer)
     if recipe.head_first:
         session.note(f"{STAGE}: computing the frozen features")
-    examples = pretraining.features(lower, data.train)
-    held_out = pretraining.features(lower, data.validation) if data.validation else None
-    centre = examples.inputs.mean(axis=0, dtype="float64")
-    # The bias is not penalised, so centring changes only how fast the optimum is reached.
-    examples.inputs[:] -= centre.astype("float32")
-    activation = building.labelled(session, data).activation
-    weighting = (
-        task.loss_weights(recipe.class_weight, examples.labels) if recipe.class_weight else None
-    )
-    scale, offset = np.ones(1), np.zeros(1)
-    if isinstance(task, Regression):
-        scale, offset = np.array(task.deviation), np.array(task.mean)
-        errors = _squared((examples.labels - offset) / scale)
-    elif task.targets == "classes" and layer.units > 1 and activation != "sigmoid":
-        errors = _softmax(examples.labels, weighting)
-    else:
-        errors = _sigmoid(examples.labels, weighting, len(task.names), layer.units)
-    loss = penalised(examples.inputs, errors, recipe.head_penalty)
-    [flat] = state.variables or [np.zeros((len(centre) + 1) * layer.units)]
 
+    def features(split: Split) -> tuple[list[np.ndarray], np.ndarray]:
+        if recipe.head_first and len(data.shape) == 3:  # These are slow, and so are kept.
+            return cache.of(lower, split, session.policy), split.ordered_targets()
+        found = pretraining.features(lower, split)
+        return [found.inputs], found.labels
+
+    most = max(pretraining.FEATURE_BYTES // (4 * layer.kernel.shape[0]), 1)
+    rows = held_out.sample(len(data.train), most)
+    is_sampled = recipe.head_first and len(rows) < len(data.train)
+    train = data.train.subset(rows) if is_sampled else data.train
+    (blocks, targets), validation = features(train), None
+    if data.validation:
+        found, labels = features(data.validation)
+        validation = Indexed(np.hstack(found), labels, np.arange(len(labels)))
+    weighting = task.loss_weights(recipe.class_weight, targets) if recipe.class_weight else None
+    activation = building.labelled(session, data).activation
+    problem = probe.Problem(task, targets, layer.units, activation, weighting)
+
+    if recipe.head_first and recipe.head_folds:
+        started, fold = time.monotonic(), folds.assign(train, recipe.head_folds, recipe.seed)
+        best = probe.cross_validate(blocks, problem, fold)
+        layer.set_weights(probe.fit(blocks, problem, best))
+        progress = Progress(STAGE, 1, 1, session.cluster.is_chief)
+        progress.epoch(_add_row(session, problem, validation, best.loss, started))
+        held_out.record(
+            session, held_out.OutOfFold(rows, best.predictions, fold, np.hstack(blocks))
+        )
+    else:
+        x = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+        some = held_out.sample(len(x), held_out.MOST_REFERENCES)
+        references = x[some]
+        _with_fixed_penalty(session, x, problem, validation)
+        if recipe.head_first:
+            held_out.record(session, held_out.OutOfFold(rows[some], features=references))
+    session.finish(STAGE)
+
+
+def cross_validated(session: Session, data: Dataset) -> dict[str, Any]:
+    """Return the metrics of the head's cross-validation, unless the model has changed since."""
+    found, task = held_out.recorded(session) if session.recipe.head_folds else None, data.task
+    if not (found and len(found.predictions)):
+        return {}
+    outcomes = task.outcomes(found.predictions, data.train.ordered_targets()[found.positions])
+    metrics = task.compute_metrics(outcomes)
+    metrics = {key: metrics[key] for key in task.metrics if key in metrics}
+    if metrics[task.metrics[0]] is not None:
+        metrics["interval"] = probe.interval(task, outcomes)
+    return {f"cross_validation_{key}": value for key, value in metrics.items()}
+
+
+def _with_fixed_penalty(
+    session: Session, x: np.ndarray, problem: probe.Problem, validation: Indexed | None
+) -> None:
+    """Run conjugate gradients from wherever the session stopped. It centres `x` in place."""
+    recipe, state, layer = session.recipe, session.state, classifier(session.model)
+    centre, (scale, offset) = x.mean(axis=0, dtype="float64"), problem.output_scale
+    # The bias is not penalised, so centring changes only how fast the optimum is reached.
+    x -= centre.astype("float32")
+    loss = probe.penalised(x, problem.errors(), recipe.head_penalty)
+    [flat] = state.variables or [np.zeros((len(centre) + 1) * layer.units)]
     rounds = math.ceil(recipe.head_iterations / ROUND)
     progress = Progress(STAGE, rounds, 1, session.cluster.is_chief)
     while (done := state.position.epoch) < rounds:
@@ -71,70 +108,32 @@ def fit_head(session: Session, data: Dataset) -> None:
         result = scipy.optimize.minimize(loss, flat, jac=True, method="CG", options=options)
         flat = result.x
         weights = flat.reshape(-1, layer.units)
-        kernel, bias = weights[:-1] * scale, (weights[-1] - centre @ weights[:-1]) * scale + offset
-        layer.set_weights([kernel, bias])
-        row = {"stage": STAGE, "epoch": done + 1, "loss": float(result.fun)}
-        if held_out:
-            outputs = ops.cast(held_out.inputs @ kernel + bias, "float32")
-            outputs = keras.activations.get(activation)(outputs)
-            predictions = ops.convert_to_numpy(task.predictions(outputs, activation))
-            metrics = task.compute_metrics(task.outcomes(predictions, held_out.labels))
-            shown = ("loss", task.metrics[0], recipe.chosen_metric(task) or "loss")
-            row |= {f"val_{key}": metrics[key] for key in shown if metrics.get(key) is not None}
-        row["seconds"] = time.monotonic() - started
-        state.history.append(row)
+        layer.set_weights(
+            [weights[:-1] * scale, (weights[-1] - centre @ weights[:-1]) * scale + offset]
+        )
         progress.step(done, 1, float(result.fun))
-        progress.epoch(row)
+        progress.epoch(_add_row(session, problem, validation, float(result.fun), started))
         state.position.epoch += 1
         if state.position.epoch < rounds:
             session.save_if_due([flat].copy)
-    session.finish(STAGE)
 
 
-def penalised(features: np.ndarray, errors: Errors, penalty: float) -> Errors:
-    """Build the L2-penalised loss, as a function of the flattened kernel followed by the bias."""
-    x, (count, width) = ops.convert_to_tensor(features), features.shape
-
-    def loss(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(width + 1, -1)
-        kernel, bias = weights[:-1], weights[-1]
-        # The two large products run on the backend.
-        total, slopes = errors(ops.convert_to_numpy(ops.matmul(x, kernel.astype("float32"))) + bias)
-        slopes /= count
-        slope = ops.convert_to_numpy(ops.matmul(slopes.T.astype("float32"), x)).T
-        gradient = np.vstack([slope + 2 * penalty * kernel, slopes.sum(axis=0)])
-        return total / count + penalty * np.square(kernel).sum(), gradient.ravel()
-
-    return loss
-
-
-def _softmax(labels: np.ndarray, weighting: np.ndarray | None) -> Errors:
-    rows = np.arange(len(labels))
-    weights = np.ones(len(labels)) if weighting is None else weighting[labels]
-
-    def errors(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        log_p = scipy.special.log_softmax(logits, axis=1)
-        slopes = np.exp(log_p)
-        slopes[rows, labels] -= 1
-        return -weights @ log_p[rows, labels], slopes * weights[:, None]
-
-    return errors
-
-
-def _sigmoid(targets: np.ndarray, weighting: np.ndarray | None, names: int, units: int) -> Errors:
-    """Build the sigmoid loss for multi-hot rows, or for the last `units` of the classes."""
-    flags = targets if targets.ndim == 2 else np.eye(names)[targets, -units:]
-    weights: Any = 1.0
-    if weighting is not None:
-        by_class = targets.ndim == 1
-        weights = weighting[targets, None] if by_class else np.where(flags, *weighting[::-1])
-
-    def errors(logits: np.ndarray) -> tuple[float, np.ndarray]:
-        each = np.logaddexp(0, logits) - flags * logits
-        return np.sum(each * weights), (scipy.special.expit(logits) - flags) * weights
-
-    return errors
-
-
-def _squared(targets: np.ndarray) -> Errors:
-    return lambda values: (np.square(values - targets).sum() / 2, values - targets)
+def _add_row(
+    session: Session,
+    problem: probe.Problem,
+    validation: Indexed | None,
+    loss: float,
+    started: float,
+) -> dict[str, Any]:
+    """Score the head as it is now, and add that to the history."""
+    task, row = problem.task, {"stage": STAGE, "epoch": session.state.position.epoch + 1}
+    row["loss"] = loss
+    if validation:
+        kernel, bias = classifier(session.model).get_weights()
+        predictions = problem.predictions(validation.inputs @ kernel + bias)
+        metrics = task.compute_metrics(task.outcomes(predictions, validation.labels))
+        shown = ("loss", task.metrics[0], session.recipe.chosen_metric(task) or "loss")
+        row |= {f"val_{key}": metrics[key] for key in shown if metrics.get(key) is not None}
+    row["seconds"] = time.monotonic() - started
+    session.state.history.append(row)
+    return row

@@ -11,8 +11,7 @@ from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor
 from keras_highway.training.engine import freezing, loop, members
 from keras_highway.training.engine.session import Session
-from keras_highway.training.stages import building, fast_start, head, target_scaling
-from keras_highway.training.stages.distillation import Distillation
+from keras_highway.training.stages import building, distillation, fast_start, head, target_scaling
 from keras_highway.training.stages.teaching import TaughtDataset
 from keras_highway.training.stages.validation import Validation, badness
 
@@ -82,7 +81,10 @@ def _train(
     objective, split = members.supervised(spec, recipe, data.train), data.train
     if isinstance(data, TaughtDataset):
         with session.cluster.scope():
-            objective, split = Distillation(spec, recipe, data, session.policy), data.lessons
+            objective, split = (
+                distillation.objective(spec, recipe, data, session.policy),
+                data.lessons,
+            )
     validation = Validation(session, spec, data, objective.trainable, callbacks)
     loop.run_stage(session, STAGE, objective, recipe, split, validation)
     validation.end()

@@ -1,10 +1,11 @@
 """The data of a run that has a teacher."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,14 @@ import numpy as np
 from keras_highway._text import note
 from keras_highway.data import storage
 from keras_highway.data.dataset import Dataset, Form, Indexed, Split
-from keras_highway.data.images import files
+from keras_highway.data.images import conversion, files
 from keras_highway.data.splitting import digests
 from keras_highway.errors import UserError
+from keras_highway.graph import heads
 from keras_highway.graph.spec import ModelSpec
+from keras_highway.training import probe
 from keras_highway.training.config.recipe import Recipe
+from keras_highway.training.store.features import FeatureCache
 
 Shape = tuple[int, ...]
 
@@ -31,6 +35,8 @@ class TaughtDataset(Dataset):
     Their targets are -1 or NaN.
     """
     lesson_shape: Shape
+    read_lessons: Callable[[Shape], Split]
+    """Reads the same examples in another shape."""
 
     @property
     def teacher_shape(self) -> Shape:
@@ -41,18 +47,76 @@ class TaughtDataset(Dataset):
 def taught(data: Dataset, teacher: ModelSpec, recipe: Recipe) -> TaughtDataset:
     """Add the teacher and any unlabelled pictures to `data`, or refuse a teacher of other data."""
     _check(data, teacher)
-    shape, lessons = data.shape, data.train
-    if data.reread and len(shape) == 3 and (detailed := _lesson_shape(shape, teacher)) != shape:
-        shape, lessons = detailed, data.reread(_form(detailed, recipe))
+    paths = _unlabelled_files(recipe, data) if recipe.unlabelled else []
+    read = functools.partial(_read_lessons, data, paths, recipe)
+    shape = (
+        _lesson_shape(data.shape, teacher) if data.reread and len(data.shape) == 3 else data.shape
+    )
+    lessons = read(shape)
     digest = hashlib.blake2b(data.fingerprint.encode(), digest_size=16)
     for array in teacher.model.get_weights():
         digest.update(array.tobytes())
-    if recipe.unlabelled:
-        lessons = _with_unlabelled(lessons, _unlabelled_files(recipe, data), _form(shape, recipe))
-        for x, _ in lessons.batches(storage.chunk_rows(shape)):
-            digest.update(x.tobytes())
+    for x, _ in lessons.batches(storage.chunk_rows(shape)) if paths else ():
+        digest.update(x.tobytes())
     fields: dict[str, Any] = vars(data) | {"fingerprint": digest.hexdigest()}
-    return TaughtDataset(**fields, teacher=teacher, lessons=lessons, lesson_shape=shape)
+    return TaughtDataset(
+        **fields, teacher=teacher, lessons=lessons, lesson_shape=shape, read_lessons=read
+    )
+
+
+def has_features(data: Dataset) -> bool:
+    """Tell whether `data` holds pictures, and a teacher whose features lie under a `Dense` head."""
+    return (
+        isinstance(data, TaughtDataset)
+        and len(data.shape) == 3
+        and bool(heads.dense_head(data.teacher.model))
+    )
+
+
+def with_features(data: Dataset, cache: FeatureCache, policy: str) -> TaughtDataset:
+    """Append the teacher's standardised features to each lesson's targets, and fill the blanks."""
+    assert isinstance(data, TaughtDataset)
+    note("teacher: computing its features")
+    shape, lessons, head = data.teacher_shape, data.lessons, heads.dense_head(data.teacher.model)
+    assert head
+    pictures = lessons if shape == data.lesson_shape else data.read_lessons(shape)
+    blocks = cache.of(heads.without_head(data.teacher.model), pictures, policy)
+    features, targets = np.hstack(blocks), lessons.ordered_targets()
+
+    kernel, *bias = head.get_weights()
+    logits = features @ kernel + sum(bias)
+    logits = np.hstack([-logits, logits]) if head.units < len(data.task.names) else logits
+    logits = logits[:, [data.teacher.task.names.index(name) for name in data.task.names]]
+    if data.task.targets == "classes":
+        targets = np.where(targets < 0, logits.argmax(axis=1), targets)
+    else:
+        targets = np.where(
+            np.isnan(targets), logits > 0 if data.task.activation else logits, targets
+        )
+
+    features = (features - features.mean(axis=0)) * probe.scales(blocks)
+    if not isinstance(lessons, Indexed):
+        inputs = storage.collect(digests.inputs_of(lessons))
+        lessons = Indexed(inputs, targets, np.arange(len(targets)))
+    packed = np.column_stack([targets, features])
+    labels = np.zeros((len(lessons.labels), packed.shape[1]), "float32")
+    labels[lessons.rows] = packed
+    return dataclasses.replace(data, lessons=dataclasses.replace(lessons, labels=labels))
+
+
+def _read_lessons(data: Dataset, unlabelled: list[str], recipe: Recipe, shape: Shape) -> Split:
+    form = _form(shape, recipe)
+    lessons = data.train if shape == data.shape else in_form(data, form)
+    return _with_unlabelled(lessons, unlabelled, form) if unlabelled else lessons
+
+
+def in_form(data: Dataset, form: Form, positions: np.ndarray | None = None) -> Split:
+    """Read the training pictures, or those at `positions`, from their source if it is known."""
+    if data.reread:
+        return data.reread(form, positions)
+    split = data.train if positions is None else data.train.subset(positions)
+    chunks = (np.stack([conversion.convert(p, form) for p in x]) for x in digests.inputs_of(split))
+    return Indexed(storage.collect(chunks), split.ordered_targets(), np.arange(len(split)))
 
 
 def _form(shape: Shape, recipe: Recipe) -> Form:

@@ -20,7 +20,7 @@ from keras_highway.training.store.checkpoint import Checkpoint
 
 Rows = Sequence[Mapping[str, Any]]
 _FIRST = ("stage", "epoch", "loss", "accuracy", "val_loss", "val_accuracy", "learning_rate")
-_OUTPUTS = ("model.keras", seen.FILE, "history.csv", "curves.png", "checkpoint.npz")
+OUTPUTS = ("model.keras", seen.FILE, "history.csv", "curves.png", "checkpoint.npz")
 
 
 def refuse_finished(path: Path) -> None:
@@ -46,6 +46,7 @@ class RunFolder(OutputFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.checkpoint = path / "checkpoint.npz"
+        self.features = self._hidden / "features"
         self._board: Any = None
         self._logged = 0
 
@@ -59,7 +60,7 @@ class RunFolder(OutputFolder):
             lines = history.read_bytes().splitlines() if history.is_file() else []
             if self.is_unrecorded("checkpoint.npz"):
                 self._adopt_stopped_run(lines)
-            self.require(*_OUTPUTS)
+            self.require(*OUTPUTS)
             if os.path.lexists(logs := self.path / "logs") and not logs.is_dir():
                 raise self.taken("logs")
             self._logged = len(lines[1:]) if self.checkpoint.exists() else 0

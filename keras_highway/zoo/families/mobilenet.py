@@ -127,6 +127,7 @@ pretrained.REGISTERED.append(
         repository="timm/mobilenetv4_conv_small.e2400_r224_in1k",
         revision="331fb803779522b685cf942e15f914fb6741c1eb",
         sha256="7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+        megabytes=15,
         convert=_convert,
         input_shape=IMAGENET.shape,
         class_names=hub.CLASS_NAMES,

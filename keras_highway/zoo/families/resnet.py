@@ -143,6 +143,7 @@ pretrained.REGISTERED += [
         repository=f"timm/resnet{depth}.a1_in1k",
         revision=revision,
         sha256=sha256,
+        megabytes={18: 47, 34: 87, 50: 102}[depth],
         input_shape=IMAGENET.shape,
         class_names=hub.CLASS_NAMES,
         architecture={},

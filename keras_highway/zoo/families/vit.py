@@ -119,6 +119,7 @@ pretrained.REGISTERED.append(
         repository="timm/vit_small_patch14_dinov2.lvd142m",
         revision="4610ca143709d58a633b6397a74412c2c3842454",
         sha256="04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+        megabytes=88,
         convert=_convert,
         input_shape=SIZES.shape,
         class_names=(),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from keras_highway._files import checksum
+from keras_highway._text import note
 from keras_highway.errors import UserError, first_line
 from keras_highway.zoo.weights import pretrained
 
@@ -20,6 +21,7 @@ class HubWeights(pretrained.Weights):
     repository: str
     revision: str
     """A commit, so that a new upload changes nothing."""
+    megabytes: int
     convert: Callable[[dict[str, Any]], dict[str, list[Any]]] | None = None
     """Maps timm's tensors to each layer's arrays. By default they are read as a ResNet's."""
 
@@ -37,10 +39,16 @@ class HubWeights(pretrained.Weights):
         """Return the path in the cache. With a pinned revision, a cached file needs no network."""
         import huggingface_hub
 
+        cached = huggingface_hub.try_to_load_from_cache(
+            self.repository, FILE, revision=self.revision
+        )
+        if not (cached or huggingface_hub.constants.HF_HUB_OFFLINE):
+            note(f"Downloading {self.repository} from the Hugging Face hub, {self.megabytes} MB")
         try:
             return huggingface_hub.hf_hub_download(self.repository, FILE, revision=self.revision)
         except Exception as error:  # Its HTTP library, and so its errors, differ by version.
             raise UserError(
-                f"cannot download {FILE} of {self.repository} ({first_line(error)}); you can also "
-                "fetch it elsewhere and give its path as the weights"
+                f"cannot download {FILE} of {self.repository} ({first_line(error)}); run this on a "
+                "machine with a network and copy its ~/.cache/huggingface here, or fetch the file "
+                "elsewhere, name the model, and give its path as the weights"
             ) from error

@@ -39,6 +39,11 @@ class Weights:
         """The history.csv of its training, which may not exist."""
         return FOLDER / f"{self.model}-{self.name}.csv"
 
+    @property
+    def origins(self) -> tuple[str, ...]:
+        """The names of the published weights that these consist of."""
+        return (f"{self.model}:{self.name}",)
+
     def arrays(self) -> dict[str, list[Any]]:
         """Return each layer's arrays, in float32."""
         import numpy as np

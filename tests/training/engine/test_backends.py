@@ -90,7 +90,9 @@ def test_each_other_family_trains_on_jax_and_predicts_as_on_tensorflow(tmp_path)
     def families(names):
         return {type(registry.entry(name).architecture).__module__ for name in names}
 
-    assert families([*SMALL, "hwcc19", "zlin", "mlp"]) == families(zoo.list_models())
+    assert families([*SMALL, "hwcc19", "zlin", "mlp", "vit_mobilenet"]) == families(
+        zoo.list_models()
+    )
     subprocess.run([sys.executable, "-c", OTHER_FAMILIES], cwd=tmp_path, env=jax_only(), check=True)
     for name in SMALL:
         x, expected = pd.read_pickle(tmp_path / f"{name}.pickle")

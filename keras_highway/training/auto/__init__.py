@@ -1,0 +1,1 @@
+"""`train auto`, which chooses a model for pictures and trains it."""
