@@ -150,9 +150,11 @@ class _Members(Call):
 
 
 @_rule(ensemble.Fork)
-def _fork(layer: Any, _: Shape, x: Node) -> Node:
-    pairs = zip(_array(layer.scale) * ensemble.GAIN, _array(layer.shift), strict=True)
-    return _members([Affine([x], scale, shift, -1) for scale, shift in pairs])
+def _fork(layer: Any, shape: Shape, x: Node) -> Node:
+    own = [Call([x], operator.itemgetter(i), keep_float32=True) for i in range(layer.members)]
+    sources = own if len(shape) == 3 else [x] * layer.members
+    parts = zip(sources, _array(layer.scale) * ensemble.GAIN, _array(layer.shift), strict=True)
+    return _members([Affine([source], scale, shift, -1) for source, scale, shift in parts])
 
 
 def _members(nodes: list[Node]) -> Node:
