@@ -11,6 +11,7 @@ from keras_highway.graph import topology
 from keras_highway.inference import hardware
 from keras_highway.layers._common import Tensor
 from keras_highway.layers.ensemble import STACKED
+from keras_highway.training.engine.adam import Adam
 
 QUINTIC = (3.4445, -4.7750, 2.0315)
 ROUNDS = 5
@@ -19,7 +20,7 @@ ADAM_RMS = 0.2
 """The usual size of an element of Adam's step. Matching it lets one rate serve both rules."""
 
 
-class Muon(keras.optimizers.Adam):
+class Muon(Adam):
     """Updates kernels of rank 3 or more by orthogonalised Nesterov momentum, the rest by Adam.
 
     `orthogonal_dtype` is the dtype of the orthogonalisation. It is approximate, so bfloat16 works.

@@ -12,12 +12,13 @@ from keras.layers import BatchNormalization
 from keras_highway.graph import topology
 from keras_highway.layers._common import Tensor
 from keras_highway.training.config.recipe import Recipe
+from keras_highway.training.engine.adam import Adam
 from keras_highway.training.engine.freezing import gates
 from keras_highway.training.engine.muon import Muon
 from keras_highway.training.engine.objectives import Objective
 
 # `Adam` decays weights as `AdamW` does, and can also skip that pass over them.
-_RULES: dict[str, Any] = {"sgd": keras.optimizers.SGD, "adamw": keras.optimizers.Adam, "muon": Muon}
+_RULES: dict[str, Any] = {"sgd": keras.optimizers.SGD, "adamw": Adam, "muon": Muon}
 
 
 class Schedule(keras.optimizers.schedules.LearningRateSchedule):
