@@ -16,7 +16,7 @@ X = np.random.default_rng(0).standard_normal((60, 8), "float32")
 DATA = X, (X[:, 0] > 0).astype("int32")
 TINY = {"units": 4, "depth": 1, "epochs": 2}
 RUN = ["recipe.toml", "model.keras", "seen.npz", "history.csv", "curves.png", "checkpoint.npz"]
-RUN += ["metrics.json", "logs"]
+RUN += ["metrics.json", "model_card.md", "logs"]
 SEARCH = ["search.json", "oracle.json", "trials.csv", "best.toml", "best.keras", "search.png"]
 SEARCH += ["trials", ".search-cache"]
 
@@ -33,7 +33,10 @@ JOBS = {
         lambda out: compress(model(), DATA, out),
         ["cut.keras", "compression.png", "compression.json", "recipe.toml", "model.keras"],
     ),
-    "inspect": (lambda out: inspect(model(), DATA, out), ["report.html"]),
+    "inspect": (
+        lambda out: inspect(model(), DATA, out),
+        ["report.html", "mistakes.csv", "doubtful_labels.csv"],
+    ),
 }
 
 

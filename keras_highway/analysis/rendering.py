@@ -26,6 +26,7 @@ def render(template: str, **variables: object) -> str:
         "commas": "{:,}".format,
         "percent": "{:.1%}".format,
         "number": figure,
+        "brief": lambda value: f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}",
         "metric_title": metric_title,
         "plot_uri": _plot_uri,
         "image_uri": _image_uri,

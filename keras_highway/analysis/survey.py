@@ -1,19 +1,22 @@
 """Makes one pass over a split, and keeps only what the report shows."""
 
+import contextlib
 import dataclasses
-import heapq
 from typing import NamedTuple
 
 import numpy as np
 
-from keras_highway.analysis.mistakes import Mistake, errors
+from keras_highway.analysis import mistakes
 from keras_highway.data.dataset import Split
+from keras_highway.errors import UserError
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.inference.trust.statistics import Doubt
 from keras_highway.tasks import Task
+from keras_highway.tasks.multilabel import THRESHOLD
 from keras_highway.tasks.task import Metrics
 
-MAX_MISTAKES = 24
+COVERAGE = 0.9
 SHOWN_CLASSES = 100
 SHOWN_EXAMPLES = 8
 SAMPLE_VALUES = 2**21
@@ -35,19 +38,24 @@ class Sample(NamedTuple):
 class Survey:
     """A model's results on a split."""
 
-    spec: ModelSpec
+    predictor: Predictor
     split: Split
     outcomes: np.ndarray
     """The result of `Task.outcomes` for every example."""
     metrics: Metrics
-    wrong: int
-    mistakes: list[Mistake]
-    """The worst mistakes, worst first."""
+    mistakes: list[mistakes.Mistake]
+    """All of them, worst first."""
+    trust: dict[str, np.ndarray]
+    """The result of `_trust` for every example."""
     calibration: np.ndarray
     """For each bin of probability: the count, the sum of the probabilities, and the positives."""
     sample: Sample
     exemplars: dict[str, np.ndarray]
     """The first example of each class, or the first few examples if there are no classes."""
+
+    @property
+    def spec(self) -> ModelSpec:
+        return self.predictor.spec
 
     @property
     def inputs(self) -> np.ndarray:
@@ -64,28 +72,23 @@ def has_classes(task: Task) -> bool:
     return task.has_head and task.targets == "classes"
 
 
-def survey(predictor: Predictor, split: Split) -> Survey:
-    task = predictor.spec.task
+def survey(spec: ModelSpec, split: Split) -> Survey:
+    task, doubt = spec.task, _doubt(spec)
+    predictor = Predictor(spec, features=bool(doubt and doubt.reads_features))
     example_size = next(split.batches(1))[0].size
     wanted = min(len(split), int(np.clip(SAMPLE_VALUES // example_size, *SAMPLE_LIMITS)))
     drawn = np.sort(np.random.default_rng(0).choice(len(split), wanted, replace=False))
 
-    mistakes: list[Mistake] = []
+    wrong: list[mistakes.Mistake] = []
     firsts: dict[int, np.ndarray] = {}
-    outcomes, sample, calibration, wrong, start = [], [], np.zeros((3, BINS)), 0, 0
+    outcomes, sample, trust, calibration, start = [], [], [], np.zeros((3, BINS)), 0
     for x, targets in split.batches(predictor.batch_size):
-        predictions = finite(predictor(x))
-        outcomes.append(task.outcomes(predictions, targets))
+        predictions, inputs = predictor.with_inputs(x)
+        outcomes.append(task.outcomes(finite(predictions), targets))
         if task.has_head:
-            sizes = errors(task, predictions, targets)
-            rows = np.flatnonzero(~np.isnan(sizes))
-            wrong += len(rows)
-            # These are copies, since a view would keep its whole batch alive.
-            worst = [
-                Mistake(sizes[i], start + i, x[i].copy(), predictions[i].copy(), targets[i].copy())
-                for i in rows[np.argsort(sizes[rows])[-MAX_MISTAKES:]].tolist()
-            ]
-            mistakes = heapq.nlargest(MAX_MISTAKES, [*mistakes, *worst])
+            wrong += mistakes.find(task, predictions, targets, start)
+            further = doubt(np, inputs, predictions) if doubt else {}
+            trust.append(_trust(task, further, predictions, targets))
         if task.activation:
             calibration += _calibration_bins(predictions, targets)
         if has_classes(task):
@@ -98,14 +101,42 @@ def survey(predictor: Predictor, split: Split) -> Survey:
 
     kept = Sample(drawn, *map(np.concatenate, zip(*sample, strict=True)))
     exemplars = {task.names[label]: firsts[label] for label in sorted(firsts)} or {
-        split.name_of(position): example
+        mistakes.name_of(split, position): example
         for position, example in zip(drawn[:SHOWN_EXAMPLES], kept.examples, strict=False)
     }
     every = np.concatenate(outcomes)
     metrics = task.compute_metrics(every)
-    return Survey(
-        predictor.spec, split, every, metrics, wrong, mistakes, calibration, kept, exemplars
-    )
+    joined = {key: np.concatenate([x[key] for x in trust]) for key in (trust[0] if trust else ())}
+    wrong.sort(reverse=True)
+    return Survey(predictor, split, every, metrics, wrong, joined, calibration, kept, exemplars)
+
+
+def _doubt(spec: ModelSpec) -> Doubt | None:
+    """Ask for as much of novelty and coverage as the model has."""
+    for asked in ((True, COVERAGE), (True, None), (False, COVERAGE)):
+        with contextlib.suppress(UserError):
+            return Doubt(spec, *asked)
+    return None
+
+
+def _trust(
+    task: Task, further: dict[str, np.ndarray], predictions: np.ndarray, targets: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return how sure each prediction is, and how good. A regression's are its first target's."""
+    found = {"novelty": further["novelty"]} if "novelty" in further else {}
+    if "low" in further:
+        low, high, y = further["low"][:, 0], further["high"][:, 0], targets[:, 0]
+        found |= {"size": high - low, "covered": (low <= y) & (y <= high)}
+        return found | {"sureness": low - high, "score": np.abs(predictions[:, 0] - y)}
+    if not task.activation:
+        return found
+    present, sureness = targets > THRESHOLD, np.maximum(predictions, 1 - predictions).min(axis=1)
+    if has_classes(task):
+        present, sureness = targets[:, None] == np.arange(len(task.names)), predictions.max(axis=1)
+    if (sets := further.get("label_set")) is not None:
+        found |= {"size": sets.sum(axis=1), "covered": (sets >= present).all(axis=1)}
+    right = np.isnan(mistakes.errors(task, predictions, targets))
+    return found | {"sureness": sureness, "score": right}
 
 
 def _calibration_bins(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:

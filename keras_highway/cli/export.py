@@ -21,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="SRC", help=f"for int8, labelled examples: {_options.SOURCE_HELP}")
     drop = "what int8 may lose before sensitive layers are kept in float32 (default: 1)"
     add("--max-drop", type=float, metavar="POINTS", help=drop)
+    add("--novelty", action="store_true", help="add the output novelty, as predict has it")
+    coverage = "add the outputs low and high, or label_set, that hold the truth this often"
+    add("--coverage", type=float, metavar="SHARE", help=coverage)
     _options.add_set(parser)
 
 

@@ -187,6 +187,20 @@ def calibration(predicted: np.ndarray, observed: np.ndarray, counts: np.ndarray)
     return figure
 
 
+def answered(shares: np.ndarray, scores: np.ndarray, is_error: bool) -> Figure:
+    """Plot the accuracy or the mean error of the surest inputs, against their share of all."""
+    figure, (ax,) = panels(1, columns=1, size=(5.4, 3.4))
+    title(ax, "Mean error of those answered" if is_error else "Accuracy of those answered")
+    ax.plot(shares, scores, color=BLUE, marker="o" if len(shares) < 30 else None, clip_on=False)
+    ax.set_xlim(0, 1)
+    ax.set_xlabel("share of inputs answered", fontsize=9, color=INK)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    if not is_error:
+        ax.set_ylim(min(ax.get_ylim()[0], 0.99), 1.001)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return figure
+
+
 def residuals(names: Sequence[str], predictions: np.ndarray, targets: np.ndarray) -> Figure:
     """Plot each target and its residuals against the predictions, and a residual histogram."""
     figure, axes = panels(3 * len(names), columns=3, size=(3.4, 3.0))

@@ -3,9 +3,8 @@
 import zlib
 
 import keras
-import numpy as np
 
 
 def of_weights(model: keras.Model) -> int:
     """Compute a checksum that depends on the weights' values, but not on their order or names."""
-    return sum(zlib.crc32(np.ascontiguousarray(weight).data) for weight in model.get_weights())
+    return sum(zlib.crc32(weight.tobytes()) for weight in model.get_weights())

@@ -28,6 +28,7 @@ _LOSSES: dict[str, type[Task]] = {
     "error|^m[sa][lp]?e$|huber|logcosh|poisson": Regression,
 }
 """The task that a compiled loss implies, by a pattern for its name."""
+_MOST_FEATURES = 8192
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -229,6 +230,17 @@ class ModelSpec:
     def predictions(self, outputs: Tensor) -> Tensor:
         """Convert the model's outputs to probabilities, values or embeddings."""
         return self.task.predictions(ops.cast(outputs, "float32"), self.activation)
+
+    @functools.cached_property
+    def with_features(self) -> keras.Model | None:
+        """The model with its head's inputs after its outputs, if that is `Dense` and not vast."""
+        head = heads.dense_head(self.model) if self.task.has_head else None
+        features = head and topology.input_of(self.model, head)
+        if features is None or len(features.shape) != 2 or features.shape[1] > _MOST_FEATURES:
+            return None
+        parts = [self.model.outputs[0], features]
+        joined = keras.layers.Concatenate(dtype="float32", name=topology.free_name("both", *parts))
+        return topology.ending_in(self.model, joined(parts))
 
     @functools.cached_property
     def _ending(self) -> heads.Ending:

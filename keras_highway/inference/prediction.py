@@ -3,6 +3,7 @@
 import collections
 import functools
 import operator
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,8 +13,8 @@ import pandas as pd
 from keras_highway.data import inputs as reading
 from keras_highway.data import sources
 from keras_highway.errors import UserError
-from keras_highway.graph.spec import ModelSpec
-from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.inference.predictor import finite
+from keras_highway.inference.trust.extras import Extras
 from keras_highway.tasks import Classification
 from keras_highway.tasks.task import Columns
 from keras_highway.zoo import loading
@@ -27,6 +28,9 @@ def predict(
     all: bool = False,
     top: int = 1,
     keep: str | Sequence[str] = (),
+    novelty: bool = False,
+    coverage: float | None = None,
+    explain: bool | str | os.PathLike[str] = False,
     **options: Any,
 ) -> list[Any]:
     """Return the model's prediction for each input, in order, as named tuples.
@@ -41,6 +45,11 @@ def predict(
         all: Adds `probability_CLASS` for every class.
         top: Adds the next likeliest classes, as `label2`, `probability2` and so on.
         keep: Columns of a table to copy.
+        novelty: Adds `novelty`: the share of held-out examples that look more ordinary.
+        coverage: A share such as 0.9. Adds `low` and `high`, or `labels`, a tuple of the classes
+            that cannot be ruled out. They hold the truth for that share of ordinary inputs.
+        explain: For a table, adds `contribution_COLUMN`. For pictures, adds `heat_map`: an array
+            or, if this is a folder, the path of a picture that is written there.
         **options: How to read them, such as `delimiter`. Those of training are the defaults.
 
     Returns:
@@ -48,7 +57,8 @@ def predict(
         of several labels, `value` or `value_NAME` for regression, or `embedding_0` and so on.
     """
     spec, rows = loading.describe(model, task), list[Any]()
-    for _, columns in predictions(spec, inputs, all, top, keep, options):
+    extras = Extras(spec, novelty, coverage, explain)
+    for _, columns in predictions(extras, inputs, all, top, keep, options):
         rows += map(_row_type(tuple(columns))._make, as_rows(columns))
     return rows
 
@@ -60,6 +70,9 @@ def predict_frame(
     task: str | None = None,
     top: int = 1,
     keep: str | Sequence[str] = (),
+    novelty: bool = False,
+    coverage: float | None = None,
+    explain: bool | str | os.PathLike[str] = False,
     **options: Any,
 ) -> pd.DataFrame:
     """Return `predict(..., all=True)` as a DataFrame, with labels in their training type.
@@ -69,8 +82,12 @@ def predict_frame(
     >>> (keras_highway.predict_frame("run", frame)["label"] == frame["sold"]).mean()
     """
     spec, frames = loading.describe(model, task), []
-    for batch, columns in predictions(spec, inputs, True, top, keep, options):
+    extras = Extras(spec, novelty, coverage, explain)
+    for batch, columns in predictions(extras, inputs, True, top, keep, options):
         outputs = {name: values for name, values in columns.items() if name not in batch.kept}
+        if (sets := outputs.pop("labels", None)) is not None:
+            typed = (spec.task.typed({"label": np.array(x, object)})["label"] for x in sets)
+            columns["labels"] = np.fromiter((tuple(x.tolist()) for x in typed), object)
         frames.append(pd.DataFrame(columns | spec.task.typed(outputs)))
     if not frames:
         raise UserError("there are no inputs; give some")
@@ -79,7 +96,7 @@ def predict_frame(
 
 
 def predictions(
-    spec: ModelSpec,
+    extras: Extras,
     inputs: Any,
     every: bool,
     top: int,
@@ -87,7 +104,8 @@ def predictions(
     options: dict[str, Any],
 ) -> Iterator[tuple[reading.Batch, Columns]]:
     """Yield each batch of inputs with its output columns, as soon as they are computed."""
-    predictor, keep = Predictor(spec), [keep] if isinstance(keep, str) else list(keep)
+    spec, predictor = extras.spec, extras.predictor
+    keep = [keep] if isinstance(keep, str) else list(keep)
     if not isinstance(top, int) or top < 1:
         raise UserError(f"top must be a whole number of 1 or more, not {top!r}")
     if top > 1 and not isinstance(spec.task, Classification):
@@ -95,7 +113,8 @@ def predictions(
     source_options = sources.options_for(spec, options)
     batches = reading.batches(spec, inputs, source_options, predictor.batch_size, keep)
     for batch in batches:
-        outputs = spec.task.columns(finite(predictor(batch.examples)), every, top)
+        found, judged = predictor.with_inputs(batch.examples)
+        outputs = spec.task.columns(finite(found), every, top) | extras(batch, found, judged)
         # A kept column may be called `label`, as the target often is.
         kept = {f"input_{k}" if k in ("input", *outputs) else k: v for k, v in batch.kept.items()}
         keys = np.array(batch.keys, object if isinstance(batch.keys[0], str) else None)

@@ -19,6 +19,7 @@ from keras_highway._text import note, warn
 from keras_highway._version import __version__
 from keras_highway.errors import UserError, first_line, unknown
 from keras_highway.graph import heads
+from keras_highway.inference.trust.statistics import doubt
 from keras_highway.serving import formats, int8, publish, runtimes, verify
 from keras_highway.serving.formats import FORMATS, SAVED_MODEL
 from keras_highway.serving.network import Network
@@ -38,6 +39,8 @@ def export(
     *,
     task: str | None = None,
     max_drop: float = 1.0,
+    novelty: bool = False,
+    coverage: float | None = None,
     **source_options: Any,
 ) -> Path:
     """Export a model for inference, and return the new version folder, `out/N`.
@@ -57,6 +60,9 @@ def export(
             exports any model without its head.
         max_drop: How many points int8 may lose. If it loses more, the most sensitive layers stay
             in float32, and if that is not enough the export is refused.
+        novelty: Adds the output `novelty`, as in `predict`.
+        coverage: A share such as 0.9. Adds the outputs `low` and `high`, or `label_set`, which is
+            true for each class that cannot be ruled out.
         **source_options: How to read `data`, such as `target="label"`.
 
     >>> export("hwcc19:fashion_mnist", "exports/fashion", "onnx", "int8", data="sample")
@@ -65,9 +71,15 @@ def export(
     _check_arguments(base, format, precision, data, source_options)
     if not 0 <= max_drop <= 100 or (max_drop != 1 and precision != "int8"):
         raise UserError("`max_drop` is how many points int8 may lose, from 0 to 100")
+    if (novelty or coverage is not None) and precision not in ("float32", "float16"):
+        raise UserError(
+            f"`novelty` and `coverage` were calibrated in float32, and would not hold in "
+            f"{precision}; leave them out, or use `precision='float32'`"
+        )
     runtimes.check_installed(format)
     source = _unwrap_estimator(model)
-    network = Network(loading.describe(source, task), reads_text=format == SAVED_MODEL)
+    spec = loading.describe(source, task)
+    network = Network(spec, format == SAVED_MODEL, doubt(spec, novelty, coverage))
     record = _record(source, network, format, precision)
     quantization = None
     if precision == "int8":
@@ -214,6 +226,7 @@ def _record(
         "inputs": inputs,
         "task": network.task.name,
         "output": network.task.output,
+        **({"outputs": list(network.expected_outputs(network.examples))} if network.doubt else {}),
         **network.metadata,
         "libraries": libraries,
     }

@@ -12,6 +12,7 @@ import tensorflow as tf
 from keras_highway.data.dataset import Form
 from keras_highway.errors import UserError
 from keras_highway.graph.spec import ModelSpec
+from keras_highway.inference.trust.statistics import Doubt
 from keras_highway.layers._common import Tensor
 from keras_highway.serving.inputs import tables
 from keras_highway.serving.optimize.folding import inference_graph
@@ -32,9 +33,12 @@ class Network:
         table: Says what is sent for a table. If it holds text, each column is an input of its own.
         names: The classes' or targets' names, made valid UTF-8, as a folder's name may not be.
         examples: Four synthetic inputs, as the Keras model takes them.
+        doubt: Computes the further outputs, if any were asked for.
     """
 
-    def __init__(self, spec: ModelSpec, reads_text: bool = False) -> None:
+    def __init__(
+        self, spec: ModelSpec, reads_text: bool = False, doubt: Doubt | None = None
+    ) -> None:
         if keras.backend.backend() != "tensorflow":
             raise UserError(
                 "export needs TensorFlow; save the model and set KERAS_BACKEND=tensorflow"
@@ -45,7 +49,9 @@ class Network:
         _ = spec.activation  # It may call the model, which must be done before any tracing.
         raw = (name.encode(errors="surrogateescape") for name in self.task.names)
         self.names = [name.decode(errors="backslashreplace") for name in raw]
-        self.graph = inference_graph(self.model)
+        self.doubt = doubt
+        self._both = spec.with_features if doubt and doubt.reads_features else None
+        self.graph = inference_graph(self._both or self.model)
         self.table = tables.TableInputs(spec, reads_text)
         self.inputs = _with_identifiers(self._specs())
         self.examples = [self.table.possible(array) for array in spec.examples]
@@ -82,24 +88,50 @@ class Network:
         """What every format stores beside the weights."""
         key = "target_names" if self.task.targets == "numbers" else "class_names"
         found: dict[str, Any] = {key: self.names} if self.task.has_head else {}
+        if self.doubt and self.doubt.coverage:
+            found["coverage"] = self.doubt.coverage
         if form := self.image_form:
             found["preprocessing"] = _preprocessing(form, self.spec)
         return found
 
-    def predict(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> Tensor:
-        """Compute the predictions from one tensor for each of `self.inputs`."""
+    def predict(self, *inputs: Tensor, dtype: tf.DType = tf.float32) -> dict[str, Tensor]:
+        """Compute the outputs from one tensor for each of `self.inputs`."""
         if self.table.described:
             with tf.name_scope(FLOAT32_SCOPE):
                 inputs = (self.table.join(inputs),)
-        return self.from_rows(*inputs, dtype=dtype)
+        return self.outputs(*inputs, dtype=dtype)
 
     def from_rows(self, *inputs: Tensor, **options: Any) -> Tensor:
-        """Compute predictions from the Keras model's inputs. `options` go to `Graph.compute`."""
+        """Compute the predictions alone. The arguments are those of `outputs`."""
+        return self.outputs(*inputs, **options)[self.task.output]
+
+    def outputs(self, *inputs: Tensor, **options: Any) -> dict[str, Tensor]:
+        """Compute the outputs from the Keras model's inputs. `options` go to `Graph.compute`."""
         with tf.name_scope(FLOAT32_SCOPE):
             inputs = tuple(map(self.table.without_markers, inputs))
         outputs = self.graph.compute(inputs, **options)
         with tf.name_scope(FLOAT32_SCOPE):
-            return self.spec.predictions(outputs)
+            return self._finished(keras.ops, inputs[0], outputs)
+
+    def expected_outputs(self, arrays: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        """Return the Keras model's predictions, and the further outputs as `predict` has them."""
+        with in_full_float32():
+            outputs = (ModelSpec(self._both) if self._both else self.spec).call(list(arrays))
+            return self._finished(np, arrays[0], outputs)
+
+    def output_name(self, name: str) -> str:
+        """Name a further output. A table may have a column called `high`, and ONNX forbids both."""
+        return self.output_name(f"{name}_") if name in self.inputs else name
+
+    def _finished(self, xp: Any, inputs: Tensor, outputs: Tensor) -> dict[str, Any]:
+        if self._both:
+            outputs, inputs = outputs[:, : self.spec.units], outputs[:, self.spec.units :]
+        predictions = xp.array(self.spec.predictions(outputs))
+        if not self.doubt:
+            return {self.task.output: predictions}
+        inputs = predictions if self.doubt.reads_features and not self._both else xp.array(inputs)
+        further = self.doubt(xp, inputs, predictions).items()
+        return {self.task.output: predictions} | {self.output_name(k): x for k, x in further}
 
     def request(self, arrays: Sequence[np.ndarray]) -> Request:
         """Return what a client sends for inputs that the Keras model takes."""
@@ -110,8 +142,7 @@ class Network:
 
     def expected(self, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """Return the Keras model's predictions."""
-        with in_full_float32():
-            return self.spec.predictions(self.spec.call(list(arrays))).numpy()
+        return self.expected_outputs(arrays)[self.task.output]
 
     def in_layout(self, batch: np.ndarray) -> np.ndarray:
         """Convert a `Split`'s batch, whose images have channels last, to the model's layout."""

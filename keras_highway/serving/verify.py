@@ -22,6 +22,7 @@ from keras_highway.tasks import Regression
 
 TOLERANCES = {"float32": 1e-4, "float16": 0.02, "bfloat16": 0.15}
 """How far a prediction may be from Keras's at each precision, relative to `scale_of`."""
+_NOVELTY_TOLERANCE = 0.05
 LIBRARIES = "KERAS_HIGHWAY_TF_LIBRARIES"
 """Names the `tensorflow` folder of another release, such as a server's, to verify with."""
 
@@ -43,17 +44,19 @@ def compare(network: Network, folder: Path, precision: str) -> dict[str, Any]:
         default = {DEFAULT: network.request(arrays)}
         batch = savedmodel.requests(network, arrays) if saved_model else default
         calls += batch.items()
-        expected += [network.expected(arrays)] * len(batch)
+        expected += [network.expected_outputs(arrays)] * len(batch)
     if saved_model:  # A larger batch may take another path, so the last one is sent many times.
         again = np.arange(winograd.MIN_BATCH) % len(arrays[0])
         calls.append((DEFAULT, network.request([array[again] for array in arrays])))
-        expected.append(expected[-1][again])
+        expected.append({name: x[again] for name, x in expected[-1].items()})
     runtime, predictions = _run(folder, calls)
 
-    unit = scale_of(network, np.concatenate(expected))
+    output = network.task.output
+    unit = scale_of(network, np.concatenate([wanted[output] for wanted in expected]))
     differences: dict[str, float] = {}
     for (signature, _), result, wanted in zip(calls, predictions, expected, strict=False):
-        difference = _difference(signature, result[network.task.output], wanted, unit, precision)
+        difference = _difference(signature, result[output], wanted[output], unit, precision)
+        _check_further(network, result, wanted, unit, precision)
         differences[signature] = max(difference, differences.get(signature, 0))
         if saved_model and network.gives_labels:
             _check_labels(signature, result, network.names)
@@ -130,6 +133,24 @@ def _difference(
             f"allows {TOLERANCES[precision]:g}; {remedy}"
         )
     return difference
+
+
+def _check_further(
+    network: Network, result: Request, wanted: Request, unit: np.ndarray, precision: str
+) -> None:
+    """Check the outputs of `novelty` and `coverage`, which magnify rounding."""
+    output = network.task.output
+    for name in wanted.keys() - {output}:
+        if network.doubt and name == network.output_name("label_set"):
+            # Rounding may carry a class over the threshold, so it must fit the export's numbers.
+            right = np.array_equal(result[name], network.doubt.label_set(np, result[output]))
+        elif name == network.output_name("novelty"):  # Synthetic pictures are all close to 1.
+            right = np.allclose(1 - result[name], 1 - wanted[name], _NOVELTY_TOLERANCE, 1e-6)
+        else:
+            _difference(name, result[name], wanted[name], 10 * unit, precision)
+            continue
+        if not right:
+            raise VerificationError(f"{name} differs from the Keras model's; export without it")
 
 
 def _check_labels(signature: str, result: Mapping[str, np.ndarray], names: Sequence[str]) -> None:

@@ -13,15 +13,14 @@ from keras_highway.data.dataset import Dataset
 from keras_highway.inference import hardware
 from keras_highway.inference.predictor import Predictor
 from keras_highway.training.engine.session import Session
-from keras_highway.training.stages import building, head
+from keras_highway.training.stages import head
 from keras_highway.training.stages.supervised import STAGE, kept_stage
 
 
-def collect(session: Session, data: Dataset) -> dict[str, Any]:
+def collect(session: Session, data: Dataset, predictor: Predictor) -> dict[str, Any]:
     """Score the finished float32 model. Training makes no other use of the test split."""
     recipe = session.recipe
     metrics: dict[str, Any] = {"model": session.model.name, "task": data.task.name}
-    predictor = Predictor(building.labelled(session, data))
     splits = {"train": data.train, "validation": data.validation, "test": data.test}
     warnings = []
     for name in ("test", "validation"):

@@ -9,18 +9,17 @@ import keras
 
 from keras_highway.data.dataset import Dataset
 from keras_highway.data.splitting import seen
+from keras_highway.graph import topology
+from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference import hardware
-from keras_highway.training import results
+from keras_highway.inference.trust.statistics import Statistics
+from keras_highway.layers.metadata import Described
+from keras_highway.training import model_card, results
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine.cluster import Cluster
-from keras_highway.training.engine.session import open_session
+from keras_highway.training.engine.session import Session, open_session
 from keras_highway.training.stages import (
-    building,
-    head,
-    initialisation,
-    pretraining,
-    supervised,
-    teaching,
+building,head,held_out,initialisation,pretraining,supervised,teaching,
 )
 from keras_highway.training.store.cache import StageCache
 from keras_highway.training.store.features import FeatureCache
@@ -81,11 +80,27 @@ def run(
         supervised.fit(session, data, callbacks)
 
         # Save.
-        metrics, trained = results.collect(session, data), building.finished(session, data)
+        examiner = held_out.Examiner(session, data)
+        metrics, statistics = results.collect(session, data, examiner), examiner.statistics()
+        spec = _stamp(trained := building.finished(session, data), session, data, statistics)
         learnt = data.seen or seen.record(data.train)
         for holder in filter(None, (trained, model)):  # The user's model shares the weights.
             seen.remember(holder, learnt)
         if session.folder:
-            session.folder.finish(trained, learnt, session.state.history, metrics)
+            card = model_card.render(examiner, spec, statistics, metrics)
+            session.folder.finish(trained, learnt, session.state.history, metrics, card)
         own.clear()
     return Run(trained, metrics, session.state.history)
+
+
+def _stamp(
+    model: keras.Model, session: Session, data: Dataset, statistics: Statistics | None
+) -> ModelSpec:
+    """Add the statistics and the origins to the description of a finished model."""
+    *_, last = (layer for layer in topology.layers(model) if isinstance(layer, Described))
+    last.description = dataclasses.replace(
+        last.description,
+        origins=model_card.origins(session.recipe, data, session.model),
+        statistics=statistics.pack(ModelSpec(model)) if statistics else "",
+    )
+    return ModelSpec(model)

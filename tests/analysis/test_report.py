@@ -1,4 +1,5 @@
 import base64
+import csv
 import io
 import xml.etree.ElementTree as ET
 from html.parser import HTMLParser
@@ -12,11 +13,10 @@ from PIL import Image
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, f1_score
 
-from keras_highway import UserError, cli, layers, zoo
-from keras_highway.analysis import inspect, survey
+from keras_highway import UserError, cli, layers, train, zoo
+from keras_highway.analysis import inspect, rendering, survey
 from keras_highway.data.dataset import Indexed
 from keras_highway.graph.spec import ModelSpec
-from keras_highway.inference.predictor import Predictor
 from keras_highway.layers.table import Column, TableEncoder
 
 NAMES = ["<b>&amp;", '=1+1, "été"', "$x^{$ </style><script>"]
@@ -28,7 +28,7 @@ class Page(HTMLParser):
 
     def __init__(self, path):
         super().__init__()
-        self.builder = ET.TreeBuilder()
+        self.folder, self.builder = path.parent, ET.TreeBuilder()
         self.feed(path.read_text(encoding="utf-8").strip())
         self.root = self.builder.close()
         self.sections = {section.get("id"): section for section in self.root.iter("section")}
@@ -52,6 +52,10 @@ class Page(HTMLParser):
 def pixels(image):
     png = base64.b64decode(image.get("src").removeprefix("data:image/png;base64,"))
     return np.asarray(Image.open(io.BytesIO(png)))
+
+
+def table(path):
+    return list(csv.reader(path.read_text("utf-8").splitlines()))
 
 
 def gated_images():
@@ -86,7 +90,9 @@ def test_the_report_needs_no_other_file_and_names_stay_text(highway):
             "learning-curves",
             "confusion-matrix",
             "calibration",
+            "when-to-answer",
             "worst-mistakes",
+            "doubtful-labels",
             "gates",
             "gate-maps",
         )
@@ -111,12 +117,76 @@ def test_the_confusion_matrix_matches_scikit_learn(highway):
 def test_the_worst_mistakes_come_first_with_their_own_pictures(highway):
     page, x, y, scores, _ = highway
     worst = np.argsort(scores[np.arange(60), y] / scores.max(1))[:24]
-    cards = page.sections["worst-mistakes"].findall(".//figure")
+    cards = page.sections["worst-mistakes"].find("div")
     for card, index in zip(cards, worst, strict=True):
         np.testing.assert_array_equal(pixels(card.find("img")), x[index])
         label, predicted, _, name = (part.text for part in card.find("figcaption"))
         assert (label, predicted) == (NAMES[y[index]], f"→ {NAMES[scores[index].argmax()]}")
-        assert name == f"no. {index + 1}"
+        assert name == f"index {index}"
+
+
+def test_the_csv_files_hold_every_mistake_and_the_matrix_as_inert_text(highway):
+    page, _, y, scores, _ = highway
+    inert = [NAMES[0], f"'{NAMES[1]}", NAMES[2]]
+    matrix = confusion_matrix(y, scores.argmax(1)).astype(str).tolist()
+    rows = [[name, *row] for name, row in zip(inert, matrix, strict=True)]
+    assert table(page.folder / "confusion.csv") == [["label", *inert], *rows]
+    head, *rows = table(page.folder / "mistakes.csv")
+    assert head == ["input", "label", "predicted", "probability"]
+    assert sorted(int(row[0]) for row in rows) == np.flatnonzero(scores.argmax(1) != y).tolist()
+    for index, label, predicted, probability in ((int(i), *rest) for i, *rest in rows):
+        assert (label, predicted) == (inert[y[index]], inert[scores[index].argmax()])
+        assert float(probability) == pytest.approx(scores[index].max(), abs=1e-5)
+
+
+def test_thresholds_show_their_share_and_accuracy(highway):
+    page, _, y, scores, _ = highway
+    assert len(rows := page.rows("when-to-answer")[2:]) > 2
+    for threshold, share, accuracy in rows:
+        answered = scores.max(1) >= float(threshold)
+        assert share == f"{answered.mean():.1%}"
+        assert accuracy == f"{np.mean((scores.argmax(1) == y)[answered]):.1%}"
+
+
+@pytest.mark.parametrize("kind", ["table", "pictures"])
+def test_labels_that_the_model_learnt_by_heart_are_doubted(kind, tmp_path, monkeypatch):
+    random, y = np.random.default_rng(0), np.arange(120) % 3
+    wrong, given = [5, 40, 77, 118], y.copy()
+    given[wrong] = (y[wrong] + 1) % 3
+    if kind == "table":
+        data = pd.DataFrame(random.normal(size=(120, 12)) + 5 * (y[:, None] == np.arange(12) % 3))
+        data = data.add_prefix("x").assign(label=np.array([*"abc"])[given])
+        data.loc[2, "label"] = None  # It is left out, and later rows keep their numbers.
+        keys = [str(row + 1) for row in wrong]
+    else:
+        x = random.integers(200, size=(120, 6, 6, 3)) + 50 * np.eye(3, dtype=int)[y, None, None]
+        data, keys = (x.astype("uint8"), given), list(map(str, wrong))
+    options = {"target": "label"} if kind == "table" else {"class_names": [*"abc"], "whiten": False}
+    memorising = {"dropout": 0.0, "weight_decay": 0.0, "learning_rate": 0.01, "batch_size": 30}
+    model = train(
+        "mlp", data, units=64, depth=1, epochs=150, validation=0, **options, **memorising
+    ).model
+    monkeypatch.setattr(rendering, "render", lambda *_, **__: "")
+    inspect(
+        model,
+        data,
+        tmp_path,
+        split="train",
+        **({} if kind == "table" else {"class_names": [*"abc"]}),
+    )
+    assert len(table(tmp_path / "mistakes.csv")) == 1
+    head, *rows = table(tmp_path / "doubtful_labels.csv")
+    assert head == ["input", "label", "suggested", "probability"]
+    expected = {(key, "abc"[given[i]], "abc"[y[i]]) for key, i in zip(keys, wrong, strict=True)}
+    assert {tuple(row[:3]) for row in rows[:4]} == expected
+
+
+def test_constant_gates_are_not_drawn(tmp_path):
+    model = gated_images()
+    model.get_layer("b").set_weights([0 * weight for weight in model.get_layer("b").get_weights()])
+    x = RANDOM.integers(256, size=(6, 6, 5, 3), dtype="uint8")
+    page = Page(inspect(model, (x, np.arange(6) % 3), tmp_path, class_names=NAMES))
+    assert not {"gates", "gate-maps"} & page.sections.keys()
 
 
 def test_gate_figures_and_maps_match_numpy(highway):
@@ -136,8 +206,11 @@ def test_images_with_no_channel_axis_are_shown(tmp_path):
     model = keras.Sequential([keras.Input((4, 5)), keras.layers.Flatten(), keras.layers.Dense(2)])
     x = RANDOM.random((6, 4, 5), "float32")
     page = Page(inspect(model, (x, 1 - np.asarray(model(x)).argmax(1)), tmp_path))
-    assert [pixels(i).shape for i in page.sections["worst-mistakes"].iter("img")] == [(4, 5)] * 6
-    assert "no history.csv" in page.sections["learning-curves"].find("p").text
+    assert [pixels(i).shape for i in page.sections["worst-mistakes"].iter("img")] == [
+        *[(4, 5)] * 6,
+        *[(4, 5, 3)] * 6,
+    ]
+    assert "learning-curves" not in page.sections
 
 
 def test_a_table_is_read_as_in_training_and_its_mistakes_are_raw_rows(tmp_path):
@@ -153,11 +226,11 @@ def test_a_table_is_read_as_in_training_and_its_mistakes_are_raw_rows(tmp_path):
     frame.to_csv(tmp_path / "t.csv", sep=";", decimal=",", index=False)
 
     page = Page(inspect(model, tmp_path / "t.csv", tmp_path / "new" / "folder"))
-    assert [row[:1] + row[4:] for row in page.rows("worst-mistakes")] == [
+    assert [row[:1] + row[5:] for row in page.rows("worst-mistakes")] == [
         ["Example", "<u>size</u>", "hue"],
-        ["4", "2", "unknown"],
-        ["1", "0.5", "<red>"],
-        ["3", "missing", "blue"],
+        ["row 4", "2", "unknown"],
+        ["row 1", "0.5", "<red>"],
+        ["row 3", "missing", "blue"],
     ]
     assert page.rows("hidden-layers")[1] == ["hidden", "2", "1", "50.0%", "75.0%"]
     assert "gates" not in page.sections
@@ -176,11 +249,9 @@ def test_a_survey_spans_batches_and_keeps_a_bounded_sample(monkeypatch):
     monkeypatch.setattr(survey, "SAMPLE_LIMITS", (50, 50))
     x = RANDOM.normal(size=(9000, 2)).astype("float32")
     model = keras.Sequential([keras.Input((2,)), keras.layers.Softmax()])
-    found = survey.survey(
-        Predictor(ModelSpec(model)), Indexed(x, np.zeros(9000, "int32"), np.arange(9000))
-    )
-    assert [m.position for m in found.mistakes] == np.argsort(x[:, 0] - x[:, 1])[:24].tolist()
-    assert (len(found.outcomes), found.wrong) == (9000, (x[:, 0] < x[:, 1]).sum())
+    found = survey.survey(ModelSpec(model), Indexed(x, np.zeros(9000, "int32"), np.arange(9000)))
+    assert [m.position for m in found.mistakes[:24]] == np.argsort(x[:, 0] - x[:, 1])[:24].tolist()
+    assert (len(found.outcomes), len(found.mistakes)) == (9000, (x[:, 0] < x[:, 1]).sum())
     drawn = np.flatnonzero((x[:, None] == found.inputs).all(axis=2).any(axis=1))
     assert len(drawn) == 50 and drawn[0] < 3000 and drawn[-1] > 6000
 
@@ -197,14 +268,15 @@ def test_a_regression_shows_residuals_and_the_columns_that_matter(tmp_path):
     y = x @ [1, 0, 3]
     y[17] += 50
     page = Page(inspect(linear([[1], [0], [3]]), (x, y), tmp_path, task="regression"))
-    assert {"residuals", "scores"} <= page.sections.keys()
+    assert "residuals" in page.sections
     assert not {"confusion-matrix", "calibration"} & page.sections.keys()
     assert float(page.root.find(".//dd").text) == pytest.approx(50 / 4000**0.5, abs=1e-3)
-    assert page.rows("worst-mistakes")[1][::3][:2] == ["18", "-50.0000"]
-    # Shuffling a feature of variance 1 and weight w adds 2 w² to the squared error.
-    columns, rises, _ = zip(*page.rows("columns-that-matter")[1:], strict=True)
+    assert page.rows("worst-mistakes")[1][::3][:2] == ["index 17", "-50.0000"]
+    assert table(tmp_path / "doubtful_labels.csv")[1][0] == "17"
+    # A standard normal feature of weight w contributes w √(2 / π) on average.
+    columns, sizes = zip(*page.rows("columns-that-matter")[1:], strict=True)
     assert columns == ("2", "0", "1")
-    assert list(map(float, rises)) == pytest.approx([18, 2, 0], rel=0.1, abs=1e-5)
+    assert list(map(float, sizes)) == pytest.approx([2.4, 0.8, 0], rel=0.15, abs=1e-5)
 
 
 def test_several_labels_are_scored_each_and_calibrated_together(tmp_path):
@@ -219,7 +291,7 @@ def test_several_labels_are_scored_each_and_calibrated_together(tmp_path):
     gap = np.average(abs(true - claimed), weights=np.histogram(p, 10, (0, 1))[0])
     assert page.sections["calibration"].find("p").text.endswith(f"{gap:.1%}.")
     surprise = -np.log(np.where(y, p, 1 - p)) * ((p > 0.5) != y)
-    assert page.rows("worst-mistakes")[1][0] == str(surprise.sum(1).argmax() + 1)
+    assert page.rows("worst-mistakes")[1][0] == f"index {surprise.sum(1).argmax()}"
 
 
 def test_pictures_are_named_by_their_files_and_embeddings_show_their_neighbours(tmp_path):
@@ -236,7 +308,7 @@ def test_pictures_are_named_by_their_files_and_embeddings_show_their_neighbours(
 
     model = keras.Sequential([*flat, linear([[0, 1], [1, 0]], "softmax")])
     page = Page(inspect(model, tmp_path / "photos", tmp_path, class_names=["a", "b"]))
-    assert [c[-1].text for c in page.sections["worst-mistakes"].iter("figcaption")] == [
+    assert [c[-1].text for c in page.sections["worst-mistakes"].find("div").iter("figcaption")] == [
         "odd.png in b"
     ]
 

@@ -25,7 +25,7 @@ _INTEGER_OPERATIONS = {
 def write(network: Network, path: Path, precision: str, calibration: Sequence[np.ndarray]) -> None:
     @tf.function(input_signature=list(network.inputs.values()), autograph=False)
     def predict(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {network.task.output: network.predict(*inputs)}
+        return network.predict(*inputs)
 
     function = predict.get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([function], tf.Module())

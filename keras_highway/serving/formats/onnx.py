@@ -28,9 +28,7 @@ def write(network: Network, path: Path, precision: str, calibration: Sequence[np
         rows = tf.TensorSpec([None, len(network.table.columns)], tf.float32, "rows")
         inputs = {onnx_tables.ROWS: rows}
     specs = list(inputs.values())
-    function = tf.function(
-        lambda *rows: {network.task.output: network.from_rows(*rows)}, specs, autograph=False
-    )
+    function = tf.function(lambda *rows: network.outputs(*rows), specs, autograph=False)
     model, _ = tf2onnx.convert.from_function(function, specs, opset=OPSET)
     _rename_inputs(model, list(inputs))
     if precision == "int8":

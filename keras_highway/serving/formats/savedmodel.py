@@ -37,22 +37,20 @@ def write(network: Network, path: Path, precision: str, calibration: Sequence[np
 
     # Every signature calls this one function, so the file holds the weights once.
     @tf.function(input_signature=specs, autograph=False)
-    def predict(*given: Tensor) -> Tensor:
+    def predict(*given: Tensor) -> dict[str, Tensor]:
         check = guards.columns if network.table.described else guards.shaped
         return compute(*check(given, specs))
 
-    def outputs(predictions: Tensor) -> dict[str, Tensor]:
+    def outputs(found: dict[str, Tensor]) -> dict[str, Tensor]:
         if not network.gives_labels:
-            return {network.task.output: predictions}
-        ids = tf.argmax(predictions, axis=1)
+            return found
+        ids = tf.argmax(found[network.task.output], axis=1)
         labels = tf.gather(tf.constant(network.names), ids)
-        return {network.task.output: predictions, "class_ids": ids, "labels": labels}
+        return {**found, "class_ids": ids, "labels": labels}
 
     def serve(*inputs: Tensor) -> dict[str, Tensor]:
-        predictions = predict(*inputs)
-        return outputs(
-            guards.if_finite(inputs[0], predictions) if network.needs_finite else predictions
-        )
+        found = predict(*inputs)
+        return outputs(guards.if_finite(inputs[0], found) if network.needs_finite else found)
 
     def serve_uint8(images: Tensor) -> dict[str, Tensor]:
         return outputs(predict(tf.cast(images, specs[0].dtype)))

@@ -38,16 +38,16 @@ def never_empty(function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
         after_the_batch = np.outer(np.arange(len(x.shape)) == 0, (0, 1)).astype("int32")
         return tf.ensure_shape(tf.pad(x, missing * after_the_batch), x.shape)
 
-    return function(*map(filled, inputs))[:count]
+    return tf.nest.map_structure(lambda y: y[:count], function(*map(filled, inputs)))
 
 
-def if_finite(x: Tensor, predictions: Tensor) -> Tensor:
+def if_finite(x: Tensor, outputs: Tensor) -> Tensor:
     """Fail the request if `x` holds NaN or infinity, which a ReLU or a pool would hide."""
     # Summing is several times as fast as checking each number. It runs beside the check of the
     # shape, so it must work on any rank, or its own error could come first.
     total = tf.reduce_sum(tf.reshape(x, [-1]))
     with tf.control_dependencies([tf.debugging.check_numerics(total, "the input is not finite")]):
-        return tf.identity(predictions)
+        return tf.nest.map_structure(tf.identity, outputs)
 
 
 def require(condition: Tensor, message: list[Any], value: Tensor) -> Tensor:

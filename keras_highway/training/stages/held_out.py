@@ -1,14 +1,25 @@
 """Predictions for examples that the model did not learn from, for novelty and coverage."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_highway.data.dataset import Dataset, Indexed, Split
+from keras_highway.data.weighted import Weighted
 from keras_highway.graph import checksum
+from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.inference.trust.novelty import LEAST_EXAMPLES
+from keras_highway.inference.trust.statistics import Evidence, Statistics, reads_features
 from keras_highway.training.engine.session import Session
+from keras_highway.training.stages import building
 
 MOST_REFERENCES = 2000
 """Novelty is a distance from at most this many training examples."""
+MOST_HELD_OUT = 5000
+_MOST_CELLS, _LEAST_ROWS = 2**17, 300
+"""Fewer rows of a wide table are used, down to the second."""
+_PICTURES_PER_STEP, _LEAST_PICTURES = 0.04, 64
+"""Pictures are predicted as references in this ratio to those trained on, which costs about 1%."""
 _NONE = np.empty(0)
 
 
@@ -41,3 +52,83 @@ def recorded(session: Session) -> OutOfFold | None:
 def sample(count: int, most: int) -> np.ndarray:
     """Draw at most `most` of `count` positions, ascending."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+class Examiner(Predictor):
+    """Predicts for a finished run, so that its metrics, statistics and model card share one pass.
+
+    Attributes:
+        scored: The outcomes of each kind of held-out examples, once they have been scored.
+    """
+
+    def __init__(self, session: Session, data: Dataset) -> None:
+        spec = building.labelled(session, data)
+        super().__init__(spec, features=reads_features(spec))
+        self.session, self.data, self.scored = session, data, dict[str, np.ndarray]()
+        self._validation: Evidence | None = None
+        rows = max(_MOST_CELLS // data.shape[0], _LEAST_ROWS)
+        self._most = MOST_HELD_OUT if self._features else min(rows, MOST_HELD_OUT)
+
+    def outcomes(self, split: Split, *sharing: Any) -> np.ndarray:  # type: ignore[override]
+        if split is self.data.validation and self._features and len(split) <= self._most:
+            self._validation = found = self._evidence(split)
+            outcomes = self.spec.task.outcomes(found.predictions, found.targets)
+        else:
+            outcomes = super().outcomes(split, *sharing)
+        held = "agreement" if self.data.agreement else "validation"
+        self.scored["test" if split is self.data.test else held] = outcomes
+        return outcomes
+
+    def statistics(self) -> Statistics | None:
+        """Fit them to the out-of-fold predictions if there are any, and else to validation data."""
+        data, session = self.data, self.session
+        found = recorded(session) or OutOfFold(_NONE)
+        if len(found.predictions):
+            targets = _unweighted(data.train).ordered_targets()[found.positions]
+            self.scored["cross-validation"] = data.task.outcomes(found.predictions, targets)
+        if len(data.train) < LEAST_EXAMPLES:
+            return None
+        held = references = None
+        if len(found.predictions):
+            held = references = self._recorded(found, self._most)
+        elif data.validation:
+            held = self._validation or self._evidence(_some(data.validation, self._most))
+        if references is None:
+            count = min(self._most, MOST_REFERENCES)
+            if not len(found.positions):
+                if self._features:
+                    trained_on = len(data.train) * sum(
+                        x["stage"] == "fit" for x in session.state.history
+                    )
+                    count = min(max(round(_PICTURES_PER_STEP * trained_on), _LEAST_PICTURES), count)
+                found = OutOfFold(sample(len(data.train), count))
+            references = self._recorded(found, count)
+        labelled = not (data.agreement or building.drops_head(session.recipe))
+        return Statistics.fit(self.spec, references, held, labelled)
+
+    def _recorded(self, found: OutOfFold, most: int) -> Evidence:
+        """Complete a sample of `found` with its targets and, unless it has them, its features."""
+        some = sample(len(found.positions), most)
+        split = _unweighted(self.data.train).subset(found.positions[some])
+        if self._features and self.spec.with_features and found.features is not None:
+            inputs, targets = found.features[some].astype("float32"), split.ordered_targets()
+        elif self._features:
+            inputs, targets, *_ = self._evidence(split)
+        else:
+            inputs, targets = next(iter(split.batches(len(split))))
+        known = (x[some] if len(x) else x for x in (found.predictions, found.folds))
+        return Evidence(inputs.astype("float32"), targets, *known)
+
+    def _evidence(self, split: Split) -> Evidence:
+        batches = ((*self.with_inputs(x), y) for x, y in split.batches(self.batch_size))
+        predictions, inputs, targets = map(np.concatenate, zip(*batches, strict=True))
+        return Evidence(inputs, targets, finite(predictions), _NONE)
+
+
+def _some(split: Split, most: int) -> Split:
+    return _unweighted(split).subset(sample(len(split), most))
+
+
+def _unweighted(split: Split) -> Split:
+    """Undo `Weighted`, whose repeats would count as further examples."""
+    return Indexed(split.inputs, split.labels, split.rows) if isinstance(split, Weighted) else split

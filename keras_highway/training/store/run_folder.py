@@ -20,7 +20,8 @@ from keras_highway.training.store.checkpoint import Checkpoint
 
 Rows = Sequence[Mapping[str, Any]]
 _FIRST = ("stage", "epoch", "loss", "accuracy", "val_loss", "val_accuracy", "learning_rate")
-OUTPUTS = ("model.keras", seen.FILE, "history.csv", "curves.png", "checkpoint.npz")
+CARD = "model_card.md"
+OUTPUTS = ("model.keras", seen.FILE, "history.csv", "curves.png", "checkpoint.npz", CARD)
 
 
 def refuse_finished(path: Path) -> None:
@@ -102,7 +103,7 @@ class RunFolder(OutputFolder):
         self._write_history(checkpoint.history)
 
     def finish(
-        self, model: keras.Model, learnt: Seen, history: Rows, metrics: Mapping[str, Any]
+        self, model: keras.Model, learnt: Seen, history: Rows, metrics: Mapping[str, Any], card: str
     ) -> None:
         from keras_highway.diagnostics.plots import learning_curves
 
@@ -114,6 +115,7 @@ class RunFolder(OutputFolder):
         if history:
             with self.writing("curves.png") as temporary:
                 learning_curves(history).savefig(temporary)
+        self.write_text(CARD, card)
         self.write_text("metrics.json", json.dumps(metrics, indent=2) + "\n")
 
     def _write_history(self, history: Rows) -> None:
