@@ -62,9 +62,8 @@ def trained(out: Path, model: str, data: Any, **settings: Any) -> Path:
         started = time.process_time()
         keras_highway.train(model, data, out, **settings)
     seconds = time.process_time() - started
-    print(
-        f"  {out.name}: {seconds:.1f} CPU s; statistics and card add {sum(spent) / (seconds - sum(spent)):.1%}"
-    )
+    share = sum(spent) / (seconds - sum(spent))
+    print(f"  {out.name}: {seconds:.1f} CPU s; statistics and card add {share:.1%}")
     return out
 
 
@@ -218,7 +217,7 @@ def housing_contributions(arguments: argparse.Namespace) -> None:
 
 
 def heat_maps(arguments: argparse.Namespace) -> None:
-    """Put a patch of 12 pixels on flowers of 56. Its colour is the class, and its place is random."""
+    """Put a patch of 12 pixels anywhere on a grey flower of 56. Its colour is the class."""
     random = np.random.default_rng(0)
     files = random.permutation(sorted((arguments.flowers / "train").glob("*/*.jpg")))[:640]
     x = np.stack([Image.open(file).convert("L").convert("RGB").resize((56, 56)) for file in files])
@@ -231,9 +230,7 @@ def heat_maps(arguments: argparse.Namespace) -> None:
         hottest = [np.argwhere(h >= 0.9 * h.max()).mean(0) * 56 / len(h) for h in found["heat_map"]]
         inside = (np.abs(np.array(hottest) + 0.5 - corners[:40] - 6) <= 6).all(axis=1)
         right = found["label"].astype(int) == y[:40]
-        print(
-            f"  {name}: {right.sum()} of 40 right; the hottest part is on the patch in {inside.sum()}"
-        )
+        print(f"  {name}: {right.sum()} of 40 right; hottest on the patch in {inside.sum()}")
 
 
 PARTS = {

@@ -9,7 +9,6 @@ import keras
 import numpy as np
 import scipy.optimize
 import scipy.special
-import scipy.stats
 from keras import ops
 
 from keras_highway.errors import UserError
@@ -107,17 +106,6 @@ def fit(blocks: Sequence[np.ndarray], problem: Problem, best: Validated) -> list
     scale, offset = problem.output_scale
     kernel = head[:-1] * factors[:, None] * best.factor * scale
     return [kernel, head[-1] * best.factor * scale + offset - centre @ kernel]
-
-
-def interval(task: Task, outcomes: np.ndarray) -> list[float]:
-    """Return a 95% interval for the task's first metric: Wilson's, or else the bootstrap's."""
-    metric, count = task.metrics[0], len(outcomes)
-    if metric == "accuracy":
-        right = round(task.compute_metrics(outcomes)[metric] * count)
-        return list(map(float, scipy.stats.binomtest(right, count).proportion_ci(method="wilson")))
-    random = np.random.default_rng(0)
-    found = (task.compute_metrics(random.choice(outcomes, count))[metric] for _ in range(200))
-    return np.quantile([x for x in found if x is not None], [0.025, 0.975]).tolist()
 
 
 def penalised(features: np.ndarray, errors: Errors, penalty: float, lib: Any = ops) -> Errors:

@@ -19,7 +19,13 @@ from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine.cluster import Cluster
 from keras_highway.training.engine.session import Session, open_session
 from keras_highway.training.stages import (
-building,head,held_out,initialisation,pretraining,supervised,teaching,
+    building,
+    head,
+    held_out,
+    initialisation,
+    pretraining,
+    supervised,
+    teaching,
 )
 from keras_highway.training.store.cache import StageCache
 from keras_highway.training.store.features import FeatureCache

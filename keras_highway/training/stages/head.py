@@ -77,19 +77,6 @@ def fit_head(session: Session, data: Dataset, cache: FeatureCache) -> None:
     session.finish(STAGE)
 
 
-def cross_validated(session: Session, data: Dataset) -> dict[str, Any]:
-    """Return the metrics of the head's cross-validation, unless the model has changed since."""
-    found, task = held_out.recorded(session) if session.recipe.head_folds else None, data.task
-    if not (found and len(found.predictions)):
-        return {}
-    outcomes = task.outcomes(found.predictions, data.train.ordered_targets()[found.positions])
-    metrics = task.compute_metrics(outcomes)
-    metrics = {key: metrics[key] for key in task.metrics if key in metrics}
-    if metrics[task.metrics[0]] is not None:
-        metrics["interval"] = probe.interval(task, outcomes)
-    return {f"cross_validation_{key}": value for key, value in metrics.items()}
-
-
 def _with_fixed_penalty(
     session: Session, x: np.ndarray, problem: probe.Problem, validation: Indexed | None
 ) -> None:

@@ -65,6 +65,10 @@ class Examiner(Predictor):
         spec = building.labelled(session, data)
         super().__init__(spec, features=reads_features(spec))
         self.session, self.data, self.scored = session, data, dict[str, np.ndarray]()
+        self._recorded = found = recorded(session) or OutOfFold(_NONE)
+        if len(found.predictions):
+            targets = _unweighted(data.train).ordered_targets()[found.positions]
+            self.scored["cross-validation"] = data.task.outcomes(found.predictions, targets)
         self._validation: Evidence | None = None
         rows = max(_MOST_CELLS // data.shape[0], _LEAST_ROWS)
         self._most = MOST_HELD_OUT if self._features else min(rows, MOST_HELD_OUT)
@@ -82,15 +86,12 @@ class Examiner(Predictor):
     def statistics(self) -> Statistics | None:
         """Fit them to the out-of-fold predictions if there are any, and else to validation data."""
         data, session = self.data, self.session
-        found = recorded(session) or OutOfFold(_NONE)
-        if len(found.predictions):
-            targets = _unweighted(data.train).ordered_targets()[found.positions]
-            self.scored["cross-validation"] = data.task.outcomes(found.predictions, targets)
+        found = self._recorded
         if len(data.train) < LEAST_EXAMPLES:
             return None
         held = references = None
         if len(found.predictions):
-            held = references = self._recorded(found, self._most)
+            held = references = self._completed(found, self._most)
         elif data.validation:
             held = self._validation or self._evidence(_some(data.validation, self._most))
         if references is None:
@@ -102,11 +103,11 @@ class Examiner(Predictor):
                     )
                     count = min(max(round(_PICTURES_PER_STEP * trained_on), _LEAST_PICTURES), count)
                 found = OutOfFold(sample(len(data.train), count))
-            references = self._recorded(found, count)
+            references = self._completed(found, count)
         labelled = not (data.agreement or building.drops_head(session.recipe))
         return Statistics.fit(self.spec, references, held, labelled)
 
-    def _recorded(self, found: OutOfFold, most: int) -> Evidence:
+    def _completed(self, found: OutOfFold, most: int) -> Evidence:
         """Complete a sample of `found` with its targets and, unless it has them, its features."""
         some = sample(len(found.positions), most)
         split = _unweighted(self.data.train).subset(found.positions[some])
