@@ -141,7 +141,8 @@ def test_the_csv_files_hold_every_mistake_and_the_matrix_as_inert_text(highway):
 
 def test_thresholds_show_their_share_and_accuracy(highway):
     page, _, y, scores, _ = highway
-    assert len(rows := page.rows("when-to-answer")[2:]) > 2
+    rows = page.rows("when-to-answer")[2:]
+    assert len(rows) > 2
     for threshold, share, accuracy in rows:
         answered = scores.max(1) >= float(threshold)
         assert share == f"{answered.mean():.1%}"
