@@ -70,12 +70,10 @@ def _history(runs: Sequence[Path]) -> pd.DataFrame:
 
 
 def _ship(runs: Sequence[Path], name: str, data: str, class_names: list[str] | None) -> float:
-    """Returns the file's test accuracy. Trained kernels are rounded to float16, and no others."""
+    """Write the weights, with their kernels in float16, and return the file's test accuracy."""
     model = loading.load(runs[-1])
     arrays = {
-        f"{layer.name}/{index}": array.astype(
-            "float16" if w.trainable and w.ndim > 1 else "float32"
-        )
+        f"{layer.name}/{index}": array.astype("float16" if w.name == "kernel" else "float32")
         for layer in model.layers
         for index, (w, array) in enumerate(zip(layer.weights, layer.get_weights(), strict=True))
     }

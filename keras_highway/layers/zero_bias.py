@@ -23,7 +23,7 @@ class ZeroBiasReLU(keras.layers.Layer):
 
     Args:
         units: Width of the result.
-        threshold: 0 or more. Pre-training always uses 1, whatever this is.
+        threshold: 0 or more. Pre-training uses the recipe's `pretrain_threshold` instead.
 
     >>> h = ZeroBiasReLU(4000)(keras.Input((800,)))
     """
