@@ -45,8 +45,8 @@ PUBLIC = {
 }
 OPENML = (
     "blood-transfusion-service-center climate-model-simulation-crashes credit-approval "
-    "electricity first-order-theorem-proving kc1 kr-vs-kp mozilla4 page-blocks pc3 pendigits satimage "
-    "vehicle yeast"
+    "electricity first-order-theorem-proving kc1 kr-vs-kp mozilla4 page-blocks pc3 pendigits "
+    "satimage vehicle yeast"
 )
 """Each is a NAME.csv.gz whose last column is the class."""
 THREADS = 1

@@ -26,11 +26,14 @@ from keras_highway._text import logger
 from keras_highway.data import sources
 from keras_highway.data.dataset import Dataset, Indexed
 from keras_highway.data.options import SourceOptions
+from keras_highway.data.tables.plain_rows import MOST_ROWS, PlainRows
 from keras_highway.data.tables.reading import read_inputs
 from keras_highway.data.weighted import Weighted
 from keras_highway.errors import UserError
 from keras_highway.graph.spec import ModelSpec
-from keras_highway.inference.predictor import Predictor, finite
+from keras_highway.inference.prediction import predict_frame
+from keras_highway.inference.predictor import finite
+from keras_highway.inference.table_network import TableNetwork
 from keras_highway.tasks.multilabel import THRESHOLD
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.train import train
@@ -38,7 +41,6 @@ from keras_highway.training.train import train
 __all__ = ["ZLinClassifier", "ZLinRegressor"]
 
 _MODEL = "zlin_table"
-_ROWS_A_BLOCK = 64
 _FEW_CODES = 20
 _LOCK = threading.Lock()
 _LEVELS: list[int] = []
@@ -69,6 +71,19 @@ class _ZLin(BaseEstimator):
         """The trained model, which `keras_highway.export` and `keras_highway.predict` take."""
         return self._trained.model
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """Return, for each row, the share of held-out rows that look more ordinary."""
+        return self._predicted(X, novelty=True)["novelty"].to_numpy("float64")
+
+    def contributions(self, X: Any) -> pd.DataFrame:
+        """Return each column's Shapley value in each row's prediction, or in its label's log-odds.
+
+        With several targets or labels, the columns are named `TARGET_COLUMN`.
+        """
+        found = self._predicted(X, explain=True).filter(regex="^contribution_")
+        found = found.rename(columns=lambda name: name.removeprefix("contribution_"))
+        return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_trained")
 
@@ -84,8 +99,12 @@ class _ZLin(BaseEstimator):
         if not isinstance(X, pd.DataFrame):
             X = _as_frame(X)
         validation.validate_data(self, X, reset=fitting, skip_check_array=True)
-        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
-        return X.set_axis(list(names), axis=1).reset_index(drop=True)
+        return X.set_axis(self._names(), axis=1).reset_index(drop=True)
+
+    def _names(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_.tolist()
+        return [f"x{i}" for i in range(self.n_features_in_)]
 
     def _training_frame(self, X: Any, y: Any) -> pd.DataFrame:
         self.__dict__.pop("_trained", None)
@@ -105,6 +124,8 @@ class _ZLin(BaseEstimator):
         settings = {k: v for k, v in self.get_params().items() if v is not None and k not in own}
         seed = int(seed) % 2**31
         settings |= {"task": task, "seed": seed, "split_seed": seed}
+        if self.validation is None and self.time is None:  # The folds decide when to stop.
+            settings["validation"] = 0
         if groups is not None:
             if self.group is not None:
                 raise UserError("give either `groups` or `group`, not both")
@@ -156,10 +177,30 @@ class _ZLin(BaseEstimator):
             shorter += "; in X, give a column the dtype that it should be read as, or drop it"
         return shorter
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _predicted(self, X: Any, **asked: Any) -> pd.DataFrame:
         validation.check_is_fitted(self)
         with self._reporting():
-            return self._trained(self._frame(X, fitting=False)).astype("float64")
+            return predict_frame(self.model_, self._frame(X, fitting=False), **asked)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        validation.check_is_fitted(self)
+        if (rows := self._plain_rows(X)) is None:
+            with self._reporting():
+                frame = self._frame(X, fitting=False)
+                rows = read_inputs(frame, SourceOptions(), self._trained.columns)[0]
+        return self._trained(rows)
+
+    def _plain_rows(self, X: Any) -> np.ndarray | None:
+        """Encode a few rows at once, if they have just the form of the training rows."""
+        trained, names = self._trained, self._names()
+        if hasattr(self, "feature_names_in_"):
+            alike = isinstance(X, pd.DataFrame) and X.columns.tolist() == names
+        else:
+            alike = type(X) is np.ndarray and X.shape[1:] == (len(names),)
+        if not alike or len(X) > MOST_ROWS:
+            return None
+        trained.plain_rows = trained.plain_rows or PlainRows(trained.columns, names)
+        return trained.plain_rows(X.to_numpy(object) if isinstance(X, pd.DataFrame) else X)
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -172,13 +213,14 @@ class ZLinClassifier(ClassifierMixin, _ZLin):
         members, units, bottleneck, pairs, dropout: As for `zoo.zlin_table`.
         epochs, batch_size, learning_rate, weight_decay, patience: As in a recipe. For these and
             the above, None is the default for the size of the table.
-        validation: The share of the rows that decides when to stop, by default a tenth.
-        group: A column of `X` whose rows stay on one side of that split. It is no feature.
-        time: A column of `X` by which the latest rows validate.
+        validation: A share of the rows that only decides when to stop. By default there is none:
+            each member leaves out one fold, and their predictions for those decide.
+        group: A column of `X` whose rows stay in one fold. It is no feature.
+        time: A column of `X`. The latest rows validate, by default a tenth.
         split_by: "position" for a plain draw, which looks for no copies, groups or counters.
         class_weight: "balanced", or a weight for each class. Weights shift `predict_proba` as well
             as `predict`; divide it by them, and normalise each row, for true probabilities.
-        random_state: Decides the initial weights, the validation rows and the order of the rows.
+        random_state: Decides the initial weights, the folds and the order of the rows.
         verbose: Whether to show how each column was read, and the progress.
 
     Attributes:
@@ -201,8 +243,8 @@ class ZLinClassifier(ClassifierMixin, _ZLin):
     ) -> Self:
         """Train the model, drawing rows in proportion to `sample_weight`.
 
-        Rows with one value in `groups` stay on one side of the validation split. `X_val` and
-        `y_val` replace that split.
+        Rows with one value in `groups` stay in one fold. If `X_val` and `y_val` are given, they
+        decide when to stop.
         """
         frame = self._training_frame(X, y)
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
@@ -244,6 +286,15 @@ class ZLinClassifier(ClassifierMixin, _ZLin):
             return (probabilities > THRESHOLD).astype(self._flags)
         return self.classes_[probabilities.argmax(axis=1)]
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Mark those of `classes_` that cannot be ruled out, so as to hold the truth that often."""
+        sets = self._predicted(X, coverage=coverage)["labels"]
+        names = ModelSpec(self.model_).task.names
+        marked = np.zeros((len(sets), len(self.classes_)), bool)
+        known = self._taught if self._flags is None else slice(None)
+        marked[:, known] = [np.isin(names, list(map(str, labels))) for labels in sets]
+        return marked
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
@@ -277,6 +328,12 @@ class ZLinRegressor(RegressorMixin, _ZLin):
         """Return the predictions, in the shape and the units of `y`."""
         return self._outputs(X).reshape(-1, *self._target_shape)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return intervals that hold the truth that often: `predict`'s shape, then low and high."""
+        found = self._predicted(X, coverage=coverage)
+        ends = [found.filter(regex=f"^{end}").to_numpy("float64") for end in ("low", "high")]
+        return np.stack(ends, axis=-1).reshape(-1, *self._target_shape, 2)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -284,17 +341,17 @@ class ZLinRegressor(RegressorMixin, _ZLin):
 
 
 class _Trained:
-    """A model that stays compiled between calls, and is pickled without that."""
+    """A model, with the copy of it that predicts. Only the model is pickled."""
 
     def __init__(self, model: keras.Model) -> None:
-        self.model, self.predictor = model, Predictor(ModelSpec(model))
+        self.model, self.columns = model, ModelSpec(model).columns or ()
+        # In float32, rounding would make a row's prediction depend on its place in the batch.
+        self._network = TableNetwork.of(model, "float64")
+        self.plain_rows: PlainRows | None = None
 
-    def __call__(self, frame: pd.DataFrame) -> np.ndarray:
-        rows = read_inputs(frame, SourceOptions(), self.predictor.spec.columns or ())[0]
-        # Kernels round differently in the odd rows at a batch's end, so there are to be none:
-        # a row's prediction must not depend on its place.
-        filled = np.pad(rows, ((0, -len(rows) % _ROWS_A_BLOCK), (0, 0)))
-        return finite(self.predictor(filled)[: len(rows)])
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        assert self._network
+        return finite(self._network(rows).astype("float32")).astype("float64")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Trained, (self.model,)
@@ -348,11 +405,11 @@ def _weighted(data: Dataset, weights: np.ndarray, own_validation: bool) -> Datas
     """Weigh the rows. Those of the user's own validation set get the mean weight of their class."""
     train, held = data.train, data.validation
     assert isinstance(train, Indexed)
-    weighted = Weighted(train.inputs, train.labels, train.rows, weights=weights)
+    weighted = Weighted(**vars(train), weights=weights)
     if isinstance(held, Indexed) and (not own_validation or held.labels.ndim == 1):
         if own_validation:
             weights = (np.bincount(train.labels, weights) / np.bincount(train.labels))[held.labels]
-        held = Weighted(held.inputs, held.labels, held.rows, weights=weights)
+        held = Weighted(**vars(held), weights=weights)
     return dataclasses.replace(data, train=weighted, validation=held)
 
 

@@ -131,7 +131,7 @@ def test_errors_name_no_option_that_an_estimator_lacks(columns):
 def test_class_weights_move_the_decision_and_dividing_by_them_gives_true_probabilities():
     x = np.repeat([0.0, 1.0], 1000)[:, None]
     y = np.arange(2000) % np.where(x[:, 0], 10, 100) == 0  # 1% and 10% are positive.
-    model = ZLinClassifier(**TINY, dropout=0, validation=0, class_weight="balanced").fit(x, y)
+    model = ZLinClassifier(**TINY | {"members": 8}, dropout=0, class_weight="balanced").fit(x, y)
     assert model.predict([[0], [1]]).tolist() == [False, True]
     true = model.predict_proba([[0], [1]]) * np.bincount(y)
     np.testing.assert_allclose(true[:, 1] / true.sum(axis=1), [0.01, 0.1], rtol=0.15)
@@ -224,9 +224,38 @@ def test_the_validation_metrics_are_those_of_the_users_own_rows():
         ({}, {"X_val": X[:2], "y_val": ["rare", "new"]}, "y_val has the class 'new'"),
         ({"group": "shop"}, {"groups": X["shop"]}, "not both"),
         ({"group": "shoop"}, {}, "no column 'shoop' for group; did you mean 'shop'"),
-        ({}, {"groups": np.zeros(120)}, "give `X_val` and `y_val`, or set `validation=0`$"),
+        (
+            {"validation": 0.2},
+            {"groups": np.zeros(120)},
+            "give `X_val` and `y_val`, or set `validation=0`$",
+        ),
     ],
 )
 def test_mistakes_in_the_split_are_named(arguments, keywords, message):
     with pytest.raises(ValueError, match=message):
         ZLinClassifier(**arguments).fit(X, Y, **keywords)
+
+
+def test_a_few_rows_take_a_short_cut_to_the_same_predictions(frame, monkeypatch):
+    x = frame.drop(columns="day").assign(code=pd.Categorical(np.arange(200) % 3))
+    x["flag"] = np.arange(200) % 5 == 0
+    model = ZLinRegressor(**TINY).fit(
+        x, (x["colour"] == "red") * 1.0 + x["flag"] * 2.0 + x["code"].cat.codes
+    )
+    together, reads, read = model.predict(x), [], estimators.read_inputs
+    monkeypatch.setattr(estimators, "read_inputs", lambda *a: reads.append(1) or read(*a))
+    alone = [model.predict(x[i : i + 1])[0] for i in range(40)]
+    np.testing.assert_allclose(alone, together[:40], rtol=1e-6)
+    assert len(reads) < 20
+    with pytest.raises(ValueError, match="infinite"):
+        model.predict(x[:1].assign(target=np.inf))
+
+
+def test_intervals_hold_with_sample_weights():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 2))
+    y = 10 * x[:, 0] + random.normal(size=3000)
+    model = ZLinRegressor(**TINY).fit(x[:2000], y[:2000], random.random(2000) + 0.1)
+    low, high = model.predict_interval(x[2000:], 0.9).T
+    assert 0.85 < np.mean((low <= y[2000:]) & (y[2000:] <= high)) < 0.97
+    assert np.median(high - low) < 5

@@ -2,9 +2,7 @@
 
 import abc
 import dataclasses
-import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,10 +55,6 @@ class Split(abc.ABC):
         """Return the targets in the stored order."""
         return np.concatenate([y for _, y in self.shares(4096, None, lambda _: NOTHING)])
 
-    def name_of(self, position: int) -> str:
-        """Return the name by which a user knows the example at `position`."""
-        return f"no. {position + 1:,}"
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Indexed(Split):
@@ -87,13 +81,6 @@ class Indexed(Split):
 
     def targets(self) -> np.ndarray:
         return self.labels[self.rows]
-
-    def name_of(self, position: int) -> str:
-        if not self.files:
-            return super().name_of(position)
-        # A name may hold bytes that are not UTF-8.
-        path = Path(os.fsencode(self.files[self.rows[position]]).decode(errors="replace"))
-        return f"{path.name} in {path.parent.name}" if path.parent.name else path.name
 
     def order(self, seed: int | None) -> np.ndarray:
         """Return the indices into `inputs`, in the order in which `batches` yields them."""

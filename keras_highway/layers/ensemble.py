@@ -20,7 +20,7 @@ STACKED = "stacked_kernel"
 
 @register
 class Fork(keras.layers.Layer):
-    """Copies the features for each of `members`, with a learned scale and shift for each."""
+    """Scales and shifts the features for each of `members`, which may share them or not."""
 
     def __init__(self, members: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -36,7 +36,7 @@ class Fork(keras.layers.Layer):
         return features * ops.expand_dims(self.scale * GAIN, 1) + ops.expand_dims(self.shift, 1)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (self.members, *input_shape)
+        return (self.members, *input_shape[-2:])
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "members": self.members}

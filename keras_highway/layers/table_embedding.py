@@ -26,6 +26,8 @@ GAIN, REPEAT_GAIN = 2.0, 0.6
 _OF_COLUMNS = ("median", "incomplete", "height")
 _OF_BINS = ("left", "slope", "centre", "repeated")
 _MEASURED = ("scale", *_OF_COLUMNS, *_OF_BINS)
+STEPS = ("step_columns", "step_edges", "step_centres", "step_heights")
+"""A step is `((numbers[column] > edge) - centre) * height`."""
 
 
 @register
@@ -44,6 +46,10 @@ class TableEmbedding(keras.layers.Layer):
         columns: The table's columns. With None, every input is a number.
         bins: The largest number of bins for one column.
         dimensions: The length of each number's vector.
+        members: If given, each member of an ensemble learns vectors of its own, and the result is
+            (members, examples, features).
+        steps: How many more features each member gets that jump at a threshold of one number. They
+            are 0 until training places them.
     """
 
     def __init__(
@@ -51,32 +57,36 @@ class TableEmbedding(keras.layers.Layer):
         columns: Sequence[Column | Mapping[str, Any]] | None,
         bins: int,
         dimensions: int,
+        members: int | None = None,
+        steps: int = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**{"name": "table", "dtype": "float32", **kwargs})
         self.columns = tuple(c if isinstance(c, Column) else _column(**c) for c in columns or ())
         self.bins = positive_int("bins", bins)
         self.dimensions = positive_int("dimensions", dimensions)
+        self.members, self.steps = members, steps
 
     def build(self, input_shape: Shape) -> None:
         words = {
             i: len(c.categories) for i, c in enumerate(self.columns) if c.categories is not None
         }
-        self._numeric = np.array([i for i in range(input_shape[1]) if i not in words], "int32")
+        self.numeric = np.array([i for i in range(input_shape[1]) if i not in words], "int32")
         few = [(i, k + 1) for i, n in words.items() if n <= MOST_ONE_HOT for k in range(n)]
-        self._one_hot = np.array([i for i, _ in few], "int32")
-        self._codes = np.array([code for _, code in few], "float32")
-        self._embedded = np.array([i for i, n in words.items() if n > MOST_ONE_HOT], "int32")
-        self._sizes = np.array([words[i] for i in self._embedded], "float32")
+        self.one_hot = np.array([i for i, _ in few], "int32")
+        self.codes = np.array([code for _, code in few], "float32")
+        self.embedded = np.array([i for i, n in words.items() if n > MOST_ONE_HOT], "int32")
+        self.sizes = np.array([words[i] for i in self.embedded], "float32")
 
         def measured(name: str, *shape: int, start: str = "zeros") -> keras.Variable:
             return self.add_weight(name=name, shape=shape, initializer=start, trainable=False)
 
         def learnt(name: str, rows: int, columns: int, deviation: float) -> keras.Variable:
             start = keras.initializers.RandomNormal(stddev=deviation)
-            return self.add_weight(name=name, shape=(rows, columns), initializer=start)
+            shape = (rows, columns * (self.members or 1))
+            return self.add_weight(name=name, shape=shape, initializer=start)
 
-        if numbers := len(self._numeric):
+        if numbers := len(self.numeric):
             self.scale = measured("scale", numbers, start="ones")
             self.median, self.incomplete, self.height = (
                 measured(name, numbers) for name in _OF_COLUMNS
@@ -87,9 +97,11 @@ class TableEmbedding(keras.layers.Layer):
             self.rises = learnt("rises", numbers * self.bins, self.dimensions, 0.05)
             self.offsets = learnt("offsets", numbers * self.bins, self.dimensions, 0.0)
             self.gap_vectors = learnt("gap_vectors", numbers, self.dimensions, 0.05)
-        if len(self._embedded):
-            rows = int(self._sizes.sum())
+        if len(self.embedded):
+            rows = int(self.sizes.sum())
             self.word_vectors = learnt("word_vectors", rows, WORD_DIMENSIONS, 0.05)
+        shape = (self.members or 1, self.steps)
+        self.step_weights = [measured(name, *shape) for name in STEPS if numbers and self.steps]
 
     @property
     def statistics(self) -> list[keras.Variable]:
@@ -98,7 +110,7 @@ class TableEmbedding(keras.layers.Layer):
 
     @property
     def fitted(self) -> bool:
-        return not len(self._numeric) or bool(ops.convert_to_numpy(self.height).any())
+        return not len(self.numeric) or bool(ops.convert_to_numpy(self.height).any())
 
     def adapt(self, batches: np.ndarray | Iterable[np.ndarray]) -> None:
         """Fit the statistics to raw rows, or to batches of them, in one pass.
@@ -107,36 +119,53 @@ class TableEmbedding(keras.layers.Layer):
         """
         if not self.built:
             raise UserError("put the TableEmbedding in a model before you adapt it")
-        if not len(self._numeric):
+        if not len(self.numeric):
             return
         whole = [batches] if hasattr(batches, "shape") else batches
-        rows = column_statistics.sample(np.asarray(x, "float32")[:, self._numeric] for x in whole)
+        rows = column_statistics.sample(np.asarray(x, "float32")[:, self.numeric] for x in whole)
         found = [column_statistics.measure(values, self.bins) for values in rows.T]
         for weight in self.statistics:
             weight.assign(np.array([own[weight.name] for own in found], "float32"))
 
     def call(self, rows: Tensor) -> Tensor:
         parts = []
-        if len(self._numeric):
-            numbers = ops.take(rows, self._numeric, axis=1)
+        if len(self.numeric):
+            numbers = ops.take(rows, self.numeric, axis=1)
             gaps = ops.isnan(numbers)
             median = ops.convert_to_tensor(self.median)  # On JAX, `where` takes no variable.
             numbers = ops.clip(ops.where(gaps, median, numbers), -LARGEST, LARGEST)
-            parts += [self._scaled(numbers), self._vectors(numbers, gaps)]
-        if len(self._one_hot):
-            codes = ops.take(rows, self._one_hot, axis=1)
-            parts.append(ops.cast(ops.equal(codes, self._codes), self.compute_dtype))
-        if len(self._embedded):
-            parts.append(self._words(ops.take(rows, self._embedded, axis=1)))
-        return ops.concatenate(parts, axis=1)
+            parts += [self._shared(self._scaled(numbers)), self._own(self._vectors(numbers, gaps))]
+        if len(self.one_hot):
+            codes = ops.take(rows, self.one_hot, axis=1)
+            parts.append(self._shared(ops.cast(ops.equal(codes, self.codes), self.compute_dtype)))
+        if len(self.embedded):
+            parts.append(self._own(self._words(ops.take(rows, self.embedded, axis=1))))
+        if self.step_weights:
+            parts.append(self._own(self._steps(numbers)))
+        return ops.concatenate(parts, axis=-1)
+
+    def _shared(self, features: Tensor) -> Tensor:
+        return ops.stack([features] * self.members) if self.members else features
+
+    def _own(self, features: Tensor) -> Tensor:
+        """Deal the features out among the members, in turn."""
+        if not self.members:
+            return features
+        shape = (-1, features.shape[1] // self.members, self.members)
+        return ops.transpose(ops.reshape(features, shape), (2, 0, 1))
+
+    def _steps(self, numbers: Tensor) -> Tensor:
+        columns, edges, centres, heights = (ops.ravel(ops.transpose(w)) for w in self.step_weights)
+        above = ops.take(numbers, ops.cast(columns, "int32"), axis=1) > edges
+        return (ops.cast(above, self.compute_dtype) - centres) * heights
 
     def _scaled(self, numbers: Tensor) -> Tensor:
         z = ops.clip((numbers - self.median) * self.scale, -HARD_LIMIT, HARD_LIMIT)
         return z * ops.rsqrt(1 + ops.square(z / SOFT_LIMIT))
 
     def _vectors(self, numbers: Tensor, gaps: Tensor) -> Tensor:
-        count = len(self._numeric)
-        shape = (count, self.bins, self.dimensions)
+        count = len(self.numeric)
+        shape = (count, self.bins, self.rises.shape[1])
         # An edge's offset is gained over the bin below it, and lost over the bin above.
         offsets = ops.reshape(self.offsets, shape) * _last(self.repeated * REPEAT_GAIN)
         gained = ops.pad(offsets, ((0, 0), (0, 1), (0, 0)))[:, 1:]
@@ -150,26 +179,27 @@ class TableEmbedding(keras.layers.Layer):
         vectors -= ops.sum(_last(self.centre) * rises, axis=1)
         missing = ops.cast(gaps, self.compute_dtype) * self.incomplete
         vectors += _last(missing) * (self.gap_vectors * GAIN)
-        return ops.reshape(vectors, (-1, count * self.dimensions))
+        return ops.reshape(vectors, (-1, count * shape[2]))
 
     def _words(self, codes: Tensor) -> Tensor:
-        known = ops.logical_and(codes >= 1, codes <= self._sizes)
-        first = np.cumsum(self._sizes) - self._sizes
+        known = ops.logical_and(codes >= 1, codes <= self.sizes)
+        first = np.cumsum(self.sizes) - self.sizes
         places = ops.cast(ops.where(known, codes - 1, 0.0) + first, "int32")
         # The product makes the gradient dense, which is what every optimiser takes.
         vectors = ops.take(self.word_vectors * GAIN, places, axis=0)
         vectors *= _last(ops.cast(known, self.compute_dtype))
-        return ops.reshape(vectors, (-1, len(self._embedded) * WORD_DIMENSIONS))
+        return ops.reshape(vectors, (-1, len(self.embedded) * self.word_vectors.shape[1]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        numbers = len(self._numeric) * (1 + self.dimensions)
-        words = len(self._one_hot) + len(self._embedded) * WORD_DIMENSIONS
-        return (input_shape[0], numbers + words)
+        numbers = len(self.numeric) * (1 + self.dimensions)
+        words = len(self.one_hot) + len(self.embedded) * WORD_DIMENSIONS
+        shape = (input_shape[0], numbers + words + self.steps * bool(numbers))
+        return (self.members, *shape) if self.members else shape
 
     def get_config(self) -> dict[str, Any]:
         columns = [dataclasses.asdict(column) for column in self.columns]
         own = {"columns": columns, "bins": self.bins, "dimensions": self.dimensions}
-        return {**super().get_config(), **own}
+        return {**super().get_config(), **own, "members": self.members, "steps": self.steps}
 
 
 def _last(x: Tensor) -> Tensor:

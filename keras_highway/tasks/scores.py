@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
 
 TINY = 1e-30
 """Keeps the logarithm of a probability finite. It has no effect on a loss below 60."""
@@ -28,8 +27,11 @@ def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float | None:
     """Return the area under the ROC curve, which needs both positive and negative examples."""
     if positive.all() or not positive.any():
         return None
-    # A diverging run predicts NaN, which scikit-learn refuses. It ranks above any probability.
-    return float(roc_auc_score(positive, np.nan_to_num(scores, nan=2)))
+    # Count the pairs that are in order, and half of the ties. Every epoch asks for this, and
+    # scikit-learn's checks of its arguments take longer than a small table's steps.
+    others = np.sort(scores[~positive])
+    below = sum(np.searchsorted(others, scores[positive], side).sum() for side in ("left", "right"))
+    return float(below / 2 / len(others) / positive.sum())
 
 
 def retrieval(actual: int, predicted: int, correct: int) -> dict[str, float | None]:

@@ -181,9 +181,3 @@ def test_ten_times_the_rows_take_at_most_ten_times_the_steps(rows):
     small, large = default_recipe(rows), default_recipe(10 * rows)
     assert large.epochs <= small.epochs and large.batch_size >= small.batch_size
     assert 0 < large.patience < large.epochs
-
-
-def test_several_classes_stop_by_accuracy_unless_rows_are_few_or_classes_weighted():
-    assert default_recipe(5000, 3).metric == "accuracy"
-    others = [(5000, 2, ""), (500, 3, ""), (5000, 3, "balanced")]
-    assert not any(default_recipe(n, k, class_weight=weight).metric for n, k, weight in others)

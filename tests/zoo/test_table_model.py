@@ -42,7 +42,7 @@ def run(tmp_path_factory):
 def test_it_learns_words_gaps_and_exact_amounts(run):
     folder, result = run
     assert result.metrics["test_accuracy"] > 0.98
-    assert result.metrics["validation_loss"] == pytest.approx(
+    assert result.metrics["cross_validation_loss"] == pytest.approx(
         min(row["val_loss"] for row in result.history), rel=1e-4
     )
     rows = np.array([[1, 1, 700, np.nan], [0, 0, -1e9, 2]], "float32")

@@ -16,7 +16,7 @@ def assign(split: Split, count: int, seed: int = 0) -> np.ndarray:
     # The order comes from the examples' content, so that their stored order makes no difference.
     order = np.argsort(digests.shuffled(digests.of_values(split), seed))
     first = np.unique(clusters[order], return_index=True)[1]
-    sizes, targets = np.bincount(clusters), _targets(split)[order[first]]
+    sizes, targets = np.bincount(clusters), split.ordered_targets()[order[first]]
     strata = targets if targets.ndim == 1 else np.zeros(len(sizes), int)
     folds, totals = np.empty(len(sizes), int), np.zeros(count)
     for stratum in np.unique(strata):
@@ -39,9 +39,3 @@ def _clusters(split: Split) -> np.ndarray:
     if isinstance(split, Indexed) and split.clusters is not None:
         return split.clusters[split.rows]
     return links.of_split(split, next(iter(split.batches(1)))[0].shape[1:]).clusters
-
-
-def _targets(split: Split) -> np.ndarray:
-    if isinstance(split, Indexed):
-        return split.labels[split.rows]
-    return np.concatenate([y for _, y in split.shares(1024, None, lambda _: slice(0))])

@@ -14,7 +14,7 @@ Settings = dict[str, Any]
 FAST_START_MODELS, FAST_START_EXAMPLES = ("hwcc19", "hwgc19"), 10_000
 """Fast initialisation was measured with these networks, on this many images or more."""
 LEAST_SHIFTED_SIDE = 32
-SMALL_TABLE, LARGE_TABLE = 2_000, 250_000
+SMALL_TABLE, LARGE_TABLE = 8_000, 250_000
 LENGTHS = {
     "default-convolutional": (13_500, 3, 30),
     "default-transformer": (50_000, 10, 100),
@@ -28,7 +28,7 @@ LENGTHS = {
     "default-recovery": (180_000, 1, 15),
     "default-recovery-dense": (500_000, 1, 15),
     "default-table": (30_000_000, 3, 100),
-    "default-zlin-table": (500_000, 5, 80),
+    "default-zlin-table": (350_000, 3, 24),
 }
 """The examples that each default recipe aims to see, and its fewest and most epochs."""
 FEATURE_WEIGHT = 4.0
@@ -137,22 +137,21 @@ def _for_dense_table(usual: Settings, rows: int) -> Settings:
 
 
 def _for_zlin_table(usual: Settings, model: ModelFacts, data: DataFacts) -> Settings:
-    rows = data.examples
+    rows, columns = data.examples, math.prod(data.shape)
     share = min(2 ** round(math.log2(max(rows / 8, 16) / usual["batch_size"])), 1)
     batch_size = int(usual["batch_size"] * share) * (4 if rows > LARGE_TABLE else 1)
-    # With several classes, accuracy may still rise after the loss has turned. It takes some
-    # hundreds of validation rows to see that. Class weights bring a metric of their own.
-    by_accuracy = data.targets == "classes" and data.outputs > 2 and rows >= SMALL_TABLE
     return {
         "batch_size": batch_size,
         "learning_rate": round(usual["learning_rate"] * math.sqrt(share), 4),
-        "weight_decay": round(usual["weight_decay"] * min(LARGE_TABLE / rows, 1), 4),
-        "patience": max(usual["epochs"] // 4, 4),
-        "metric": "accuracy" if by_accuracy and not model.has_class_weight else "",
+        "weight_decay": round(usual["weight_decay"] * min(SMALL_TABLE / rows, 1), 4),
+        "patience": max(usual["epochs"] // 4, 3),
         "ema": round(1 - 1 / min(max(rows // batch_size, 2), 200), 3),  # About an epoch.
-        "architecture.bins": min(max(rows // 128, 8), 96),
+        "folds": 0 if model.is_built else usual["folds"],
+        "architecture.bins": min(max(rows // (10 * max(columns, 8)), 8), 256),
+        "architecture.steps": min(max(rows // 500, 16), 64),
+        "architecture.dimensions": 8 if columns <= 16 else 4,
         # Dropout's noise would limit how exactly a large table's targets can be fitted.
-        "architecture.dropout": 0.2 if rows < SMALL_TABLE else 0.0,
+        "architecture.dropout": 0.15 if rows < SMALL_TABLE else 0.0,
     }
 
 

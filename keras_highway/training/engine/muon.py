@@ -65,14 +65,14 @@ def orthogonalised(matrix: Tensor, dtype: str) -> Tensor:
     norm = ops.sqrt(ops.sum(ops.square(matrix), axis=(-2, -1), keepdims=True))
     x = ops.cast(matrix / (norm + 1e-7), dtype)
     if columns >= 2 * rows and dtype == "float32" and not hardware.gpu():
-        return _all_rounds(x @ _transposed(x)) @ x
+        return all_rounds(x @ _transposed(x)) @ x
     for _ in range(ROUNDS):
         gram = x @ _transposed(x)
         x = a * x + (b * gram + c * (gram @ gram)) @ x
     return x
 
 
-def _all_rounds(gram: Tensor) -> Tensor:
+def all_rounds(gram: Tensor) -> Tensor:
     """Compute the product of all the rounds' factors from the Gram matrix alone.
 
     For a 3×3 kernel that is a third of the work. It magnifies the rounding of `gram`, so it needs
@@ -81,7 +81,7 @@ def _all_rounds(gram: Tensor) -> Tensor:
     a, b, c = QUINTIC
     diagonal, product = a * np.eye(gram.shape[-1], dtype="float32"), None
     for left in reversed(range(ROUNDS)):
-        factor = ops.add(b * gram + c * (gram @ gram), diagonal)
+        factor = b * gram + c * (gram @ gram) + diagonal
         product = factor if product is None else factor @ product
         if left:
             gram = factor @ gram @ factor

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from keras_highway.data.dataset import Split
 from keras_highway.graph import heads
@@ -48,10 +48,10 @@ def best_factor(probabilities: np.ndarray, targets: np.ndarray) -> float:
         present = probabilities.ravel().clip(1e-7, 1 - 1e-7)
         probabilities, targets = np.column_stack([1 - present, present]), targets.ravel()
     logits = np.log(probabilities.astype("float64") + TINY)
-    own = logits[np.arange(len(logits)), targets.astype(int)]
+    own, logits = logits[np.arange(len(logits)), targets.astype(int)], logits.T.copy()
 
     def loss(factor: float) -> float:
-        return float(np.mean(special.logsumexp(logits * factor, axis=1) - own * factor))
+        return float(np.mean(np.log(np.exp(logits * factor).sum(axis=0)) - own * factor))
 
     found = optimize.minimize_scalar(loss, bounds=FACTORS, options={"xatol": 0.005})
     return float(found.x) if found.fun < loss(1.0) else 1.0

@@ -11,7 +11,15 @@ from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor
 from keras_highway.training.engine import freezing, loop, members
 from keras_highway.training.engine.session import Session
-from keras_highway.training.stages import building, distillation, fast_start, head, target_scaling
+from keras_highway.training.stages import (
+    building,
+    cross_validation,
+    distillation,
+    fast_start,
+    head,
+    target_scaling,
+    thresholds,
+)
 from keras_highway.training.stages.teaching import TaughtDataset
 from keras_highway.training.stages.validation import Validation, badness
 
@@ -23,6 +31,12 @@ def fit(session: Session, data: Dataset, callbacks: Sequence[keras.callbacks.Cal
     """Train the whole model on the targets."""
     if STAGE in session.state.finished or not session.recipe.epochs:
         return
+    if cross_validation.suits(session, data, bool(callbacks)):
+        cross_validation.fit(session, data, STAGE)
+        session.finish(STAGE)
+        return
+    if session.recipe.model and not session.recipe.weights:
+        thresholds.place_all(session.model, data.train, session.recipe.seed)
     with target_scaling.standardised(session.model, data.task) as model:
         spec = training_copy(session, model, data)
         fixed = [fast_start.first_convolution(spec.model)] if session.recipe.whiten_patches else []

@@ -10,6 +10,7 @@ from keras_highway.data.dataset import Split
 from keras_highway.graph import heads, topology
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor
+from keras_highway.inference.table_network import TableNetwork
 from keras_highway.tasks import Regression, Task
 
 _EXAMPLES = 256
@@ -20,7 +21,7 @@ def start_in_range(model: keras.Model, task: Task, split: Split) -> None:
     if head := _linear_head(model, task):
         x, y = next(iter(split.batches(_EXAMPLES, seed=0)))
         mean, deviation = _statistics(task)
-        outputs = Predictor(ModelSpec(model), raw=True)(x)
+        outputs = (TableNetwork.of(model) or Predictor(ModelSpec(model), raw=True))(x)
         errors = (
             np.square((a - y) / deviation).mean() for a in (outputs, outputs * deviation + mean)
         )

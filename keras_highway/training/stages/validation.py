@@ -2,11 +2,12 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from numbers import Real
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from keras_highway.data.dataset import Dataset
@@ -26,6 +27,22 @@ def badness(row: Row, metric: str) -> tuple[float, float]:
     """Return a key that sorts rows of the history from the best on validation data to the worst."""
     sign = direction(metric)
     return -sign * row.get(f"val_{metric}", -sign * math.inf), row["val_loss"]
+
+
+def has_stalled(
+    session: Session, row: Row, metric: str, weights: Callable[[], list[np.ndarray]]
+) -> bool:
+    """Keep the best epoch's `weights`, and tell whether `patience` has run out."""
+    state, patience = session.state, session.recipe.patience
+    if not (patience and "val_loss" in row):
+        return False
+    rows = [*(earlier for earlier in state.history if earlier["stage"] == row["stage"]), row]
+    best = min(rows, key=lambda each: badness(each, metric))
+    if best is row:
+        state.best = weights()
+    if stalled := row["epoch"] - best["epoch"] >= patience:
+        session.note(f"stopping early: epoch {best['epoch']} had the best validation {metric}")
+    return stalled
 
 
 class Validation(Callbacks):
@@ -62,7 +79,8 @@ class Validation(Callbacks):
         with self._averaged(), calibrated(self.predictor, self.calibration):
             self._validate(row)
             stop = self._tell_callbacks(row)
-            return self._has_stalled(row) or stop
+            weights = self.model.get_weights
+            return has_stalled(self.session, row, self.metric, weights) or stop
 
     def end(self) -> None:
         if self.session.recipe.ema:
@@ -101,17 +119,3 @@ class Validation(Callbacks):
         stop = self.epoch_ended(row["epoch"] - 1, logs)
         row |= {key: float(value) for key, value in logs.items() if isinstance(value, Real)}
         return stop
-
-    def _has_stalled(self, row: Row) -> bool:
-        """Keep the best epoch's weights, and tell whether `patience` has run out."""
-        state, patience = self.session.state, self.session.recipe.patience
-        if not (patience and self.split):
-            return False
-        rows = [*(earlier for earlier in state.history if earlier["stage"] == row["stage"]), row]
-        best = min(rows, key=lambda each: badness(each, self.metric))
-        if best is row:
-            state.best = self.model.get_weights()
-        if stalled := row["epoch"] - best["epoch"] >= patience:
-            reason = f"epoch {best['epoch']} had the best validation {self.metric}"
-            self.session.note(f"stopping early: {reason}")
-        return stalled

@@ -22,6 +22,8 @@ class ZLinTable(Family):
     dropout: The rate after each wide layer.
     bins, dimensions: The most quantile bins for a column of numbers, and the most dimensions of its
         embedding. A table of very many columns gets fewer.
+    own_embeddings: Whether each member learns its own vectors for the columns.
+    steps: The most thresholds that `train` finds for each member, where the target jumps.
     """
 
     members: Count = 8
@@ -31,6 +33,8 @@ class ZLinTable(Family):
     dropout: Rate = 0.0
     bins: Count = 96
     dimensions: Count = 4
+    own_embeddings: bool = False
+    steps: Whole = 0
 
     def body(self, x: Tensor, model: str, columns: Columns) -> Tensor:
         import keras
@@ -57,7 +61,8 @@ class ZLinTable(Family):
         numeric = max(x.shape[1] - sum(c.categories is not None for c in columns or ()), 1)
         bins = min(self.bins, max(MAX_BINS // numeric, 4))
         dimensions = min(self.dimensions, max(MAX_DIMENSIONS // numeric, 1))
-        return TableEmbedding(columns, bins, dimensions)(x)
+        members = self.members if self.own_embeddings else None
+        return TableEmbedding(columns, bins, dimensions, members, self.steps)(x)
 
     @property
     def top_dropout(self) -> float:
