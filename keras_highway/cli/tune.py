@@ -20,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workers", type=int, metavar="N", help="trials to run at once on this machine")
     add("--max-parameters", type=float, metavar="N", help="skip larger models")
     add("--max-latency", type=float, metavar="MS", help="skip slower models")
+    add("--ensemble", type=int, metavar="N", help="make best.keras the mean of the N best trials")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -34,4 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(f"best: trial {best['trial']}, with {settings}")
         print(f"validation {result.metric}: {score(result.metric, best['score'])}")
         print(f"cost: {best['parameters']:,} parameters, {best['latency_ms']} ms a call")
+        if ensemble := result.ensemble:
+            trials, found = ", ".join(map(str, ensemble["trials"])), ensemble["score"]
+            print(f"ensemble of trials {trials}: {result.metric} {score(result.metric, found)}")
         print(f"recipe: {arguments.out}/best.toml\nmodel: {arguments.out}/best.keras")

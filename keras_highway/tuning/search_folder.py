@@ -22,18 +22,19 @@ from keras_highway.tuning.study import Study
 from keras_highway.tuning.trial import Trial
 
 SECONDS_BETWEEN_PLOTS = 60.0
-_FROM_WINNER = {"model.keras": "best.keras", "recipe.toml": "best.toml", seen.FILE: seen.FILE}
-_RESULTS = ("trials.csv", "search.png", *_FROM_WINNER.values())
+_RESULTS = ("trials.csv", "search.png", "best.keras", "best.toml", seen.FILE)
+
+
+def ranked(trials: list[Trial], metric: str) -> list[Trial]:
+    """Sort the completed trials by score, then by validation loss, then by age."""
+    completed = (trial for trial in trials if trial.status == "completed")
+    return sorted(
+        completed, key=lambda t: (-direction(metric) * (t.score or 0), t.val_loss, t.trial)
+    )
 
 
 def winner(trials: list[Trial], metric: str) -> Trial | None:
-    """Pick the best score; among equals the lowest validation loss, then the earliest trial."""
-    completed = (trial for trial in trials if trial.status == "completed")
-    return min(
-        completed,
-        key=lambda t: (-direction(metric) * (t.score or 0), t.val_loss, t.trial),
-        default=None,
-    )
+    return next(iter(ranked(trials, metric)), None)
 
 
 class SearchFolder(OutputFolder):
@@ -126,19 +127,27 @@ class SearchFolder(OutputFolder):
         self.write_text("trials.csv", "".join(map(csv_line, lines)))
         best = winner(trials, study.metric)
         if best and best != self._published:
-            for source, name in _FROM_WINNER.items():
-                # Once it is published, a user may have deleted the winner's copy.
-                if (path := self.run(best.trial) / source).exists():
-                    with self.writing(name) as temporary:
-                        shutil.copyfile(path, temporary)
+            self.publish_model(self.run(best.trial))
+            self._copy(self.run(best.trial) / "recipe.toml", "best.toml")
             self._published = best
+        kept = ranked(trials, study.metric)[: study.options.ensemble]
         for trial in trials:
-            for name in ("checkpoint.npz", *(() if trial is best else ("model.keras", seen.FILE))):
+            for name in ("checkpoint.npz", *(() if trial in kept else ("model.keras", seen.FILE))):
                 (self.run(trial.trial) / name).unlink(missing_ok=True)
         if best and (final or time.monotonic() - self._plotted > SECONDS_BETWEEN_PLOTS):
             with self.writing("search.png") as temporary:
                 plot.overview(study, trials, best).savefig(temporary)
             self._plotted = time.monotonic()
+
+    def publish_model(self, run: Path) -> None:
+        """Make the model of a run folder the search's result."""
+        self._copy(run / "model.keras", "best.keras")
+        self._copy(run / seen.FILE, seen.FILE)
+
+    def _copy(self, path: Path, name: str) -> None:
+        if path.exists():  # Once it is published, a user may have deleted the winner's copy.
+            with self.writing(name) as temporary:
+                shutil.copyfile(path, temporary)
 
 
 def _read(path: Path, remedy: str) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from keras_highway._text import note
 from keras_highway.errors import UserError
 from keras_highway.training.config.recipe import SOURCES
 from keras_highway.training.store.cache import StageCache
+from keras_highway.tuning import ensembling, tuner
 from keras_highway.tuning import study as studies
-from keras_highway.tuning import tuner
 from keras_highway.tuning.search_folder import SearchFolder, winner
 from keras_highway.tuning.space import Source
-from keras_highway.tuning.trial import Data
+from keras_highway.tuning.trial import Data, read_data
 from keras_highway.tuning.workers import supervise
 
 
@@ -31,6 +31,8 @@ class Search:
     """The winner's values of the settings that were searched."""
     metric: str
     """The validation metric that scored the trials."""
+    ensemble: dict[str, Any]
+    """With `ensemble`, the numbers of its `trials` and its validation `score`."""
 
 
 @sharing_gpus()
@@ -55,11 +57,11 @@ def search(
         recipe: A shipped recipe's name or a TOML file, for what the space leaves open.
         workers: How many trials run at once, each in a process of its own.
         **settings: `oracle` ("random", "grid", "bayesian" or "hyperband"), `trials`,
-            `max_parameters` and `max_latency` (milliseconds); and any setting of `train`, which
-            is then not searched.
+            `max_parameters` and `max_latency` (milliseconds); `ensemble`, the number of best trials
+            whose mean becomes best.keras; and any setting of `train`, which is then not searched.
 
     Returns:
-        A result with `.trials`, `.best`, `.settings` and `.metric`.
+        A result with `.trials`, `.best`, `.settings`, `.metric` and `.ensemble`.
 
     >>> search("hwcc19", "sample", "search", space={"n": [0.1, 0.5]}, oracle="grid").settings
     """
@@ -75,6 +77,7 @@ def search(
     stopped = folder.study() if folder.has_study() else None
     study, dataset = studies.prepare(model, data, recipe, space, settings, stopped)
     shared = Data(dataset, sources, StageCache(folder.cache))
+    ensemble = {}
     if role == "worker":
         tuner.work(study, folder, shared)
     else:
@@ -91,6 +94,9 @@ def search(
             else:
                 tuner.work(study, folder, shared)
             folder.publish(study, final=True)
+            if study.options.ensemble > 1:
+                dataset = read_data(study.recipe, {}) if workers > 1 else dataset
+                ensemble = ensembling.publish(study, folder, dataset)
 
     trials = folder.trials()
     best = winner(trials, study.metric)
@@ -104,4 +110,5 @@ def search(
         if longest < study.recipe.epochs:
             note(f"hyperband stopped at {longest} epochs; it needs more trials or a larger space")
     rows = [trial.row() for trial in trials]
-    return Search(rows, best.row() if best else {}, best.settings if best else {}, study.metric)
+    row, found = (best.row(), best.settings) if best else ({}, {})
+    return Search(rows, row, found, study.metric, ensemble)

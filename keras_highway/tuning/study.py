@@ -16,6 +16,7 @@ from keras_highway.errors import UserError
 from keras_highway.training.config import recipe_files
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.plan import plan
+from keras_highway.training.stages import building
 from keras_highway.tuning import space as spaces
 from keras_highway.tuning.space import Choice, Range, Space
 
@@ -30,6 +31,7 @@ class Options:
     trials: Count | None = None
     max_parameters: Positive | None = None
     max_latency: Positive | None = None
+    ensemble: Count = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,6 +134,8 @@ def prepare(
         parsed = {key: d.grid() if isinstance(d, Range) else d for key, d in parsed.items()}
     if options.oracle == "hyperband" and ("epochs" in parsed or not complete.epochs):
         raise UserError("hyperband chooses each trial's epochs; give their limit as `epochs`")
+    if options.ensemble > 1 and ("image_size" in parsed or building.drops_head(complete)):
+        raise UserError("an ensemble needs one image_size and a head; leave out `ensemble`")
     metric = complete.chosen_metric(dataset.task) or dataset.task.metrics[0]
     # Trials never get the test split.
     dataset = dataclasses.replace(dataset, test=None)
