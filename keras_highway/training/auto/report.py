@@ -5,7 +5,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 
 from keras_highway._text import metric_title, score
 from keras_highway.diagnostics.plots import BLUE, INK, ORANGE, panels, title
-from keras_highway.training.auto.candidates import WEIGHTS
+from keras_highway.training.auto.candidates import VIT, WEIGHTS
 from keras_highway.training.auto.choice import Choice
 
 
@@ -36,14 +36,14 @@ def plot(choice: Choice, tuned: float | None = None) -> Figure:
     ]
     for model, colour, marker in zip(WEIGHTS, (ORANGE, BLUE, INK), "osD", strict=True):
         if own := [(time, c.score) for time, c in points if c.model == model]:
-            ax.plot(*zip(*own, strict=True), marker=marker, color=colour, lw=1, label=model)
+            ax.plot(*zip(*own, strict=True), marker=marker, color=colour, lw=0, label=model)
     for time, c in points:
-        chosen = ", chosen" * (c is choice.candidates[choice.frozen] and tuned is None)
-        above = 7 if c.model != "vit_small" else -14  # It lies close to the joined model.
-        ax.annotate(
-            f"{c.size[0]} px{chosen}", (time, c.score), (0, above),
-            textcoords="offset points", ha="center", fontsize=8, color=INK,
-        )  # fmt: skip
+        # The joined model lies just to the right of the transformer.
+        offset, side = ((-9, 0), "right") if c.model == VIT else ((9, 0), "left")
+        style = {"textcoords": "offset points", "ha": side, "va": "center", "fontsize": 8}
+        ax.annotate(f"{c.size[0]} px", (time, c.score), offset, color=INK, **style)
+        if c is choice.candidates[choice.frozen] and tuned is None:
+            ax.plot(time, c.score, "o", color=INK, markersize=14, fillstyle="none", label="chosen")
     if tuned is not None and choice.student is not None:
         label = "fine-tuned, on the validation split"
         ax.plot(times[choice.student], tuned, "*", color=ORANGE, markersize=13, label=label)
@@ -63,5 +63,5 @@ def plot(choice: Choice, tuned: float | None = None) -> Figure:
                 if ax.get_ylim()[0] <= tick <= min(ax.get_ylim()[1], 1.0001)
             ]
         )
-    figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=3 if choice.max_latency else 4, frameon=False, fontsize=9)
     return figure
