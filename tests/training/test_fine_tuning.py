@@ -260,7 +260,7 @@ def test_a_student_learns_the_features_that_its_teacher_computed_once(photos, te
     wanted = np.array(heads.without_head(data.teacher.model)(pictures))
     wanted = (wanted - wanted.mean(0)) / np.sqrt(wanted.var(0).mean())
     shrunk = np.stack([Image.fromarray(x).resize((8, 8), Image.BILINEAR) for x in pictures])
-    given = 8 * np.array(heads.without_head(student)(shrunk)) @ kernel
+    given = 10 * np.array(heads.without_head(student)(shrunk)) @ kernel
     cross_entropy = -np.log(np.array(student(shrunk))[np.arange(27), labels])
     np.testing.assert_allclose(loss, cross_entropy + 4 * ((given - wanted) ** 2).mean(1), rtol=0.03)
 

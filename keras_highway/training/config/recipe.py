@@ -85,6 +85,8 @@ class Recipe:
     """The gates' own peak rate, on the same schedule. With 0 they get `learning_rate`."""
     first_layer_learning_rate: NonNegative = 0.0
     """The rate of the first layer with trainable weights; 0 means `learning_rate`."""
+    head_learning_rate: NonNegative = 0.0
+    """The rate of the last layer with weights; 0 means `learning_rate`."""
     bias_boost: Positive = 1.0
     """The biases of batch normalisation learn at this multiple of the rate."""
     final_learning_rate: NonNegative = 0.0

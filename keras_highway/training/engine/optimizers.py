@@ -81,6 +81,10 @@ def _own_shares(model: keras.Model, recipe: Recipe) -> dict[int, float]:
     if recipe.gate_learning_rate:
         share = recipe.gate_learning_rate / recipe.learning_rate
         shares |= {id(weight): share for gate in gates(model) for weight in gate.weights}
+    if recipe.head_learning_rate:
+        share = recipe.head_learning_rate / recipe.learning_rate
+        *_, last = (layer for layer in topology.layers(model) if layer.weights)
+        shares |= {id(weight): share for weight in last.weights}
     if recipe.first_layer_learning_rate:
         share = recipe.first_layer_learning_rate / recipe.learning_rate
         first = next(layer for layer in topology.layers(model) if layer.trainable_weights)

@@ -21,7 +21,7 @@ from keras_highway.training.stages.teaching import TaughtDataset
 TEMPERATURE = 4.0
 TEACHER_SHARE = 0.9
 """Of the loss. The labels have the rest."""
-_MAP_GAIN = 8.0
+_MAP_GAIN = 10.0
 """Multiplies the map to the teacher's features, which starts at 0 and so must learn faster."""
 
 
