@@ -54,7 +54,9 @@ def inspect(
     if check_labels is not None and (not isinstance(check_labels, int) or check_labels < 0):
         raise UserError(f"`check_labels` is a number of examples, or 0, not {check_labels!r}")
     keep_all = include_training or split == "train"
-    predictor, examples, left_out = evaluation.prepare(model, data, task, options, split, keep_all)
+    predictor, examples, left_out = evaluation.prepare(
+        model, data, task, options, split, keep_all, or_training=True
+    )
     folder, path = OutputFolder(Path(out)), Path(out) / "report.html"
     with folder.locked():
         if folder.is_unrecorded(path.name) and b"<footer>keras_highway " in path.read_bytes():

@@ -59,8 +59,13 @@ def prepare(
     options: dict[str, Any],
     split: str,
     include_training: bool,
+    or_training: bool = False,
 ) -> tuple[Predictor, Split, int | None]:
-    """Return a model's predictor, the examples to score, and how many were left out, if known."""
+    """Return a model's predictor, the examples to score, and how many were left out, if known.
+
+    Args:
+        or_training: Whether to warn, and keep every example, if the model learnt from them all.
+    """
     predictor = Predictor(spec := loading.describe(model, task))
     source_options = sources.options_for(spec, options)
     examples = None
@@ -76,6 +81,9 @@ def prepare(
     if include_training:
         return predictor, examples, 0
     unseen = seen.unseen(model, examples)
+    if unseen.split is None and or_training:
+        warn("the model learnt from all of these examples, so they are kept, and they flatter it")
+        return predictor, examples, None
     if unseen.split is None:
         raise UserError(
             f"the model learnt from all {len(examples):,} of these examples; give others, or score "

@@ -172,7 +172,6 @@ def test_labels_that_the_model_learnt_by_heart_are_doubted(kind, tmp_path, monke
         model,
         data,
         tmp_path,
-        split="train",
         **({} if kind == "table" else {"class_names": [*"abc"]}),
     )
     assert len(table(tmp_path / "mistakes.csv")) == 1
