@@ -55,7 +55,7 @@ def find(model: Any, predictor: Predictor, split: Split) -> Doubtful | None:
     elif len(split) >= LEAST_EXAMPLES and (fold := folds.assign(split, FOLDS)).any():
         note(f"Checking {len(split):,} labels by cross-validation; `check_labels=0` skips that")
         judge, features = _features(spec, split)
-        targets = split.ordered_targets()
+        judge, targets = f"a cross-validation of {judge}", split.ordered_targets()
         predictions = _cross_validated(spec, features, targets, fold)
     else:
         return None
@@ -71,29 +71,22 @@ def _features(spec: ModelSpec, split: Split) -> tuple[str, np.ndarray]:
     first = next(split.batches(1))[0][0]
     batches = (x for x, _ in split.batches(32 if first.ndim > 1 else 4096))
     if _suits_trees(spec):
-        return "an ensemble of trees, in a cross-validation", np.concatenate(list(batches))
+        return "an ensemble of trees", np.concatenate(list(batches))
     is_photograph = first.dtype == np.uint8 and first.ndim == 3 and first.shape[2] in (1, 3)
     if is_photograph and min(first.shape[:2]) >= _LEAST_SIDE and len(split) >= _LEAST_PHOTOGRAPHS:
         side = int(np.clip(max(first.shape[:2]) // 14 * 14, 112, 168))
+        headless = {"include_top": False, "pooling": "avg", "input_shape": (side, side, 3)}
         try:
-            body = registry.create_model(
-                "vit_small",
-                weights="dinov2",
-                include_top=False,
-                pooling="avg",
-                input_shape=(side, side, 3),
-            )
+            body = registry.create_model("vit_small", weights="dinov2", **headless)
         except UserError as error:
             warn(f"labels are judged by pixels alone, which is far weaker than DINOv2: {error}")
         else:
             encode = Predictor(ModelSpec(body), raw=True)
             features = [encode(np.stack([_resized(x, side) for x in batch])) for batch in batches]
-            return "a linear model on DINOv2's features, in a cross-validation", _centred(features)
+            return "a linear model on DINOv2's features", _centred(features)
     step = -(-max(first.shape[:2]) // _LEAST_SIDE)
     pixels = [(x[:, ::step, ::step] if x.ndim > 2 else x).reshape(len(x), -1) for x in batches]
-    return "a linear model on the raw values, in a cross-validation", _centred(
-        pixels, first.ndim == 1
-    )
+    return "a linear model on the raw values", _centred(pixels, standardise=first.ndim == 1)
 
 
 def _suits_trees(spec: ModelSpec) -> bool:

@@ -34,13 +34,10 @@ def origins(recipe: Recipe, data: Dataset, model: keras.Model) -> tuple[str, ...
         return config
 
     path = Path(recipe.weights)
+    path = path / "model.keras" if recipe.weights and path.is_dir() else path
     if record := pretrained.find(recipe.weights, recipe.model):
         found += record.origins
-    elif (
-        recipe.weights
-        and (path := path / "model.keras" if path.is_dir() else path).suffix == ".keras"
-        and path.is_file()
-    ):
+    elif path.suffix == ".keras" and path.is_file():
         with zipfile.ZipFile(path) as file:  # Loading the whole model again would take seconds.
             json.loads(file.read("config.json"), object_hook=collect)
     return tuple(dict.fromkeys(found))
@@ -53,7 +50,7 @@ def render(
     metrics: Mapping[str, Any],
 ) -> str:
     """Return the card as Markdown. `spec` is that of the finished model."""
-    recipe, data, task = examiner.session.recipe, examiner.data, examiner.spec.task
+    recipe = examiner.session.recipe
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         undefined=jinja2.StrictUndefined,
@@ -64,19 +61,13 @@ def render(
     environment.filters["file"] = lambda source: _code(Path(source).name or source)
     return environment.get_template("model_card.md").render(
         recipe=recipe,
-        data=data,
+        data=examiner.data,
         spec=spec,
         metrics=metrics,
         statistics=statistics,
         score=score,
-        results={
-            name: (
-                len(outcomes),
-                task.compute_metrics(outcomes),
-                uncertainty.intervals(task, outcomes),
-            )
-            for name, outcomes in examiner.scored.items()
-        },
+        scored=examiner.scored,
+        intervals=uncertainty.intervals,
         weights={name: pretrained.find(name) for name in spec.description.origins},
         is_published=pretrained.find(recipe.weights, recipe.model) is not None,
     )

@@ -85,27 +85,24 @@ class Examiner(Predictor):
 
     def statistics(self) -> Statistics | None:
         """Fit them to the out-of-fold predictions if there are any, and else to validation data."""
-        data, session = self.data, self.session
-        found = self._recorded
+        data, found = self.data, self._recorded
         if len(data.train) < LEAST_EXAMPLES:
             return None
-        held = references = None
+        labelled = not (data.agreement or building.drops_head(self.session.recipe))
         if len(found.predictions):
-            held = references = self._completed(found, self._most)
-        elif data.validation:
-            held = self._validation or self._evidence(_some(data.validation, self._most))
-        if references is None:
-            count = min(self._most, MOST_REFERENCES)
-            if not len(found.positions):
-                if self._features:
-                    trained_on = len(data.train) * sum(
-                        x["stage"] == "fit" for x in session.state.history
-                    )
-                    count = min(max(round(_PICTURES_PER_STEP * trained_on), _LEAST_PICTURES), count)
-                found = OutOfFold(sample(len(data.train), count))
-            references = self._completed(found, count)
-        labelled = not (data.agreement or building.drops_head(session.recipe))
-        return Statistics.fit(self.spec, references, held, labelled)
+            folds = self._completed(found, self._most)
+            return Statistics.fit(self.spec, folds, folds, labelled)
+
+        count, held = min(self._most, MOST_REFERENCES), self._validation
+        if data.validation and not held:
+            rows = sample(len(data.validation), self._most)
+            held = self._evidence(_unweighted(data.validation).subset(rows))
+        if not len(found.positions):
+            epochs = sum(row["stage"] == "fit" for row in self.session.state.history)
+            affordable = max(round(_PICTURES_PER_STEP * epochs * len(data.train)), _LEAST_PICTURES)
+            count = min(count, affordable) if self._features else count
+            found = OutOfFold(sample(len(data.train), count))
+        return Statistics.fit(self.spec, self._completed(found, count), held, labelled)
 
     def _completed(self, found: OutOfFold, most: int) -> Evidence:
         """Complete a sample of `found` with its targets and, unless it has them, its features."""
@@ -124,10 +121,6 @@ class Examiner(Predictor):
         batches = ((*self.with_inputs(x), y) for x, y in split.batches(self.batch_size))
         predictions, inputs, targets = map(np.concatenate, zip(*batches, strict=True))
         return Evidence(inputs, targets, finite(predictions), _NONE)
-
-
-def _some(split: Split, most: int) -> Split:
-    return _unweighted(split).subset(sample(len(split), most))
 
 
 def _unweighted(split: Split) -> Split:
