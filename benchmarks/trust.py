@@ -121,6 +121,8 @@ def flower_novelty(arguments: argparse.Namespace) -> None:
         arguments.flowers / "train",
         weights="dinov2",
         epochs=0,
+        head_folds=5,
+        validation=0,
     )
     for name, folder in (
         ("Flowers' test set", arguments.flowers / "test"),
