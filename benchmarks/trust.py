@@ -36,8 +36,8 @@ CHANGED, NOVEL, COVERAGE, PRICE = 0.05, 0.95, 0.9, "median_house_value"
 PATCH_MODELS: dict[str, dict[str, Any]] = {
     "hwcc19": {"width": 0.25, "epochs": 6, "batch_size": 32},
     "mlp": {"units": 64, "depth": 1, "epochs": 20, "batch_size": 32, "whiten": False},
-    "mobilenet_v4": {"weights": "imagenet", "epochs": 0, "image_size": 84},
-    "vit_small": {"weights": "dinov2", "epochs": 0, "image_size": 56},
+    "mobilenet_v4": {"weights": "imagenet", "epochs": 3, "image_size": 84},
+    "vit_small": {"weights": "dinov2", "epochs": 0, "image_size": 112},
 }
 
 
@@ -228,11 +228,14 @@ def heat_maps(arguments: argparse.Namespace) -> None:
         picture[top : top + 12, left : left + 12] = 255 * np.eye(3)[label]
     for name, settings in PATCH_MODELS.items():
         run = trained(arguments.out / f"patch-{name}", name, (x[40:], y[40:]), **settings)
-        found = predict_frame(run, x[:40], explain=True)
-        hottest = [np.argwhere(h >= 0.9 * h.max()).mean(0) * 56 / len(h) for h in found["heat_map"]]
-        inside = (np.abs(np.array(hottest) + 0.5 - corners[:40] - 6) <= 6).all(axis=1)
-        right = found["label"].astype(int) == y[:40]
-        print(f"  {name}: {right.sum()} of 40 right; hottest on the patch in {inside.sum()}")
+        found = predict_frame(run, x[:30], explain=True)
+        hottest = [
+            np.argwhere(h >= h.max() - np.ptp(h) / 10).mean(0) * 56 / len(h)
+            for h in found["heat_map"]
+        ]
+        inside = (np.abs(np.array(hottest) + 0.5 - corners[:30] - 6) <= 6).all(axis=1)
+        right = found["label"].astype(int) == y[:30]
+        print(f"  {name}: {right.sum()} of 30 right; hottest on the patch in {inside.sum()}")
 
 
 PARTS = {

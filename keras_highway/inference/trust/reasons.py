@@ -21,6 +21,8 @@ MOST_EXACT, MOST_COLUMNS = 6, 500
 """Up to the first, every subset of the columns is tried. Past the second, none is explained."""
 GRID = 7
 """A heat map has this many cells a side."""
+_FADE = 0.75
+"""Its window is two cells a side, and fades over this many more, since an edge is a feature too."""
 _TINY = 1e-37
 
 
@@ -117,23 +119,19 @@ def _scores(task: Task, predictions: np.ndarray, original: np.ndarray) -> np.nda
 def heat_map(predictor: Predictor, picture: np.ndarray) -> np.ndarray:
     """Return, for each pixel, what hiding it costs (Zeiler and Fergus, 2014).
 
-    A window of two cells a side, in the picture's mean colour, slides over it. The cost is the fall
-    in the log-odds of the likeliest label or, for other tasks, how far the outputs move.
+    A window in the picture's median colour slides over it. The cost is the fall in the log-odds of
+    the likeliest label or, for other tasks, how far the outputs move.
     """
     task, (height, width) = predictor.spec.task, picture.shape[:2]
-    cells = [(2 * np.arange(side) + 1) * GRID // (2 * side) for side in (height, width)]
-    down, across = (np.abs(x + 0.5 - np.arange(GRID + 1)[:, None]) < 1 for x in cells)
-    hidden = (down[:, None, :, None] & across[:, None]).reshape(-1, height, width, 1)
-    colour = picture.mean(axis=(0, 1)).astype(picture.dtype)
-    predictions = predictor(np.concatenate([picture[None], np.where(hidden, colour, picture)]))
+    places = ((np.arange(side, dtype="float32") + 0.5) * GRID / side for side in (height, width))
+    gaps = (np.abs(x - np.arange(GRID + 1, dtype="float32")[:, None]) for x in places)
+    down, across = (np.clip((1 + _FADE - gap) / _FADE, 0, 1) for gap in gaps)
+    hidden = (down[:, None, :, None] * across[:, None]).reshape(-1, height, width, 1)
+    copies = picture + hidden * (np.median(picture, axis=(0, 1)).astype("float32") - picture)
+    predictions = predictor(np.concatenate([picture[None], copies]))
     scores = _scores(task, predictions, predictions[0])
-    falls = scores[0] - scores[1:]
-    if task.activation:
-        costs = falls[:, scores[0].argmax()]
-    else:
-        costs = np.linalg.norm(
-            falls / (task.deviation if isinstance(task, Regression) else 1), axis=1
-        )
+    falls = (scores[0] - scores[1:]) / (task.deviation if isinstance(task, Regression) else 1)
+    costs = falls[:, scores[0].argmax()] if task.activation else np.linalg.norm(falls, axis=1)
     windows = np.lib.stride_tricks.sliding_window_view(costs.reshape(GRID + 1, -1), (2, 2))
     coarse = Image.fromarray(windows.mean(axis=(2, 3)).astype("float32"))
     return np.asarray(coarse.resize((width, height), Image.Resampling.BILINEAR))
