@@ -26,6 +26,7 @@ from PIL import Image
 
 import keras_highway
 from keras_highway import predict_frame
+from keras_highway.estimators import ZLinClassifier, ZLinRegressor
 from keras_highway.inference.predictor import Predictor
 from keras_highway.inference.trust.statistics import Statistics
 from keras_highway.training import model_card, runner
@@ -41,10 +42,9 @@ PATCH_MODELS: dict[str, dict[str, Any]] = {
 }
 
 
-def trained(out: Path, model: str, data: Any, **settings: Any) -> Path:
-    """Train unless `out` is finished, and print the share of the time that this subject took."""
-    if (out / "metrics.json").exists():
-        return out
+@contextlib.contextmanager
+def overhead(name: str) -> Iterator[None]:
+    """Print how much the statistics and the model card add to the training in this block."""
     spent: list[float] = []
 
     def timed(function: Any) -> Any:
@@ -56,15 +56,31 @@ def trained(out: Path, model: str, data: Any, **settings: Any) -> Path:
         return call
 
     with contextlib.ExitStack() as stack:
-        added = {Examiner: "statistics", runner: "_stamp", model_card: "render"}
-        for owner, name in added.items():
-            stack.enter_context(mock.patch.object(owner, name, timed(getattr(owner, name))))
+        for owner, key in {Examiner: "statistics", runner: "_stamp", model_card: "render"}.items():
+            stack.enter_context(mock.patch.object(owner, key, timed(getattr(owner, key))))
         started = time.process_time()
-        keras_highway.train(model, data, out, **settings)
+        yield
     seconds = time.process_time() - started
-    share = sum(spent) / (seconds - sum(spent))
-    print(f"  {out.name}: {seconds:.1f} CPU s; statistics and card add {share:.1%}")
+    print(f"  {name}: {seconds:.1f} CPU s, with {sum(spent) / (seconds - sum(spent)):.1%} added")
+
+
+def trained(out: Path, model: str, data: Any, **settings: Any) -> Path:
+    if not (out / "metrics.json").exists():
+        with overhead(out.name):
+            keras_highway.train(model, data, out, **settings)
     return out
+
+
+def small_fits(arguments: argparse.Namespace) -> None:
+    """Time the shortest training that there is, where a fixed cost shows most."""
+    homes = pd.read_csv(arguments.housing).sample(500, random_state=0)
+    adults = pd.read_csv(arguments.adult, header=None).sample(500, random_state=0)
+    for kind, x, target in ((ZLinRegressor, homes, PRICE), (ZLinClassifier, adults, 14)):
+        y = x.pop(target)
+        kind(random_state=0).fit(x, y)
+        with overhead(f"{kind.__name__}, 3 fits of 500 rows"):
+            for seed in range(3):
+                kind(random_state=seed).fit(x, y)
 
 
 def changed(labels: np.ndarray, seed: int) -> np.ndarray:
@@ -246,6 +262,7 @@ PARTS = {
     housing_coverage: ["housing"],
     housing_contributions: ["housing"],
     heat_maps: ["flowers"],
+    small_fits: ["adult", "housing"],
 }
 
 
