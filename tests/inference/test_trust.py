@@ -16,6 +16,7 @@ from sklearn.covariance import EmpiricalCovariance
 
 import keras_highway
 from keras_highway import UserError, cli, predict, predict_frame, train, zoo
+from keras_highway.estimators import ZLinClassifier
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor
 from keras_highway.inference.trust import reasons, uncertainty
@@ -154,6 +155,31 @@ def test_sets_cover_and_hold_labels_of_the_training_type():
     found = predict_frame(model, frame[:50], explain=True)
     rest = np.log(found["probability"] / (1 - found["probability"])) - found["contribution_x"]
     assert rest.groupby(found["label"]).std().max() < 1e-3
+
+
+def test_the_estimators_offer_them_as_methods():
+    x = houses(1200, 10).set_index(np.arange(1200) + 7)
+    y = np.where(x.pop("price") > 390, "dear", "cheap")
+    model = ZLinClassifier(members=4, units=16, epochs=8, random_state=0).fit(x[:600], y[:600])
+    x, y = x[600:], y[600:]
+    assert 0.95 < model.predict_set(x, 0.98)[y[:, None] == model.classes_].mean() < 1
+    shares = model.contributions(x[:20])
+    assert shares.index.equals(x.index[:20]) and shares.columns.equals(x.columns)
+    assert shares.abs().mean().idxmax() == "area"
+    assert np.median(model.novelty(x)) < 0.6 < model.novelty(x.assign(area=0)).min()
+
+
+def test_several_labels_are_covered_together():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 2)).astype("float32")
+    y = (x + random.normal(size=x.shape) > 0).astype(int)
+    model = train("mlp", (x[:1500], y[:1500]), task="multilabel", validation=800, **SMALL).model
+    sets = predict_frame(model, x[1500:], coverage=0.9)["labels"]
+    held = [
+        set(np.flatnonzero(row).astype(str)) <= set(s)
+        for row, s in zip(y[1500:], sets, strict=True)
+    ]
+    assert 0.87 < np.mean(held) < 0.93
 
 
 def test_the_quantile_is_the_conformal_one_and_too_few_examples_are_refused():

@@ -51,6 +51,12 @@ def test_a_run_predicts_and_scores_as_it_did(name, data):
     assert_holds(keras_highway.evaluate(f"runs/{name}", data), released["evaluate"])
 
 
+def test_a_model_says_how_to_get_the_statistics_that_it_lacks():
+    with pytest.raises(keras_highway.UserError, match="has none; train it"):
+        keras_highway.predict("runs/conv", "new_photos", novelty=True)
+    assert keras_highway.predict("runs/conv", "new_photos", explain=True)[0].heat_map.any()
+
+
 def test_a_model_that_ignored_colour_profiles_still_does():
     add_colour_profiles("new_photos")
     keras.saving.load_model("runs/conv/model.keras").save("again.keras")
