@@ -118,7 +118,9 @@ class Examiner(Predictor):
         return Evidence(inputs.astype("float32"), targets, *known)
 
     def _evidence(self, split: Split) -> Evidence:
-        batches = ((*self.with_inputs(x), y) for x, y in split.batches(self.batch_size))
+        # A larger batch than the validation split's would be compiled anew.
+        size = min(self.batch_size, max(len(self.data.validation or split), 8))
+        batches = ((*self.with_inputs(x), y) for x, y in split.batches(size))
         predictions, inputs, targets = map(np.concatenate, zip(*batches, strict=True))
         return Evidence(inputs, targets, finite(predictions), _NONE)
 
