@@ -37,8 +37,8 @@ CHANGED, NOVEL, COVERAGE, PRICE = 0.05, 0.95, 0.9, "median_house_value"
 PATCH_MODELS: dict[str, dict[str, Any]] = {
     "hwcc19": {"width": 0.25, "epochs": 6, "batch_size": 32},
     "mlp": {"units": 64, "depth": 1, "epochs": 20, "batch_size": 32, "whiten": False},
-    "mobilenet_v4": {"weights": "imagenet", "epochs": 3, "image_size": 84},
-    "vit_small": {"weights": "dinov2", "epochs": 0, "image_size": 112},
+    "mobilenet_v4": {"weights": "imagenet", "epochs": 0, "image_size": 84},
+    "vit_small": {"weights": "dinov2", "epochs": 0, "image_size": 84},
 }
 
 
@@ -235,23 +235,31 @@ def housing_contributions(arguments: argparse.Namespace) -> None:
 
 
 def heat_maps(arguments: argparse.Namespace) -> None:
-    """Put a patch of 12 pixels anywhere on a grey flower of 56. Its colour is the class."""
-    random = np.random.default_rng(0)
-    files = random.permutation(sorted((arguments.flowers / "train").glob("*/*.jpg")))[:640]
-    x = np.stack([Image.open(file).convert("L").convert("RGB").resize((56, 56)) for file in files])
-    y, corners = np.arange(len(x)) % 3, random.integers(45, size=(len(x), 2))
-    for picture, label, (top, left) in zip(x, y, corners, strict=True):
-        picture[top : top + 12, left : left + 12] = 255 * np.eye(3)[label]
+    """Put red stripes, blue checks or nothing anywhere on a grey flower. The patch is the class.
+
+    Without the third class, a model may know one patch only by the other's absence. The patches
+    differ in more than colour, to which DINOv2 is nearly blind.
+    """
+    random, side, size = np.random.default_rng(0), 56, 14
+    files = random.permutation(sorted((arguments.flowers / "train").glob("*/*.jpg")))[:420]
+    x = np.stack([Image.open(f).convert("L").convert("RGB").resize((side, side)) for f in files])
+    y, corners = np.arange(len(x)) % 3, random.integers(side - size + 1, size=(len(x), 2))
+    down, across = np.indices((size, size, 1))[:2] // 2
+    patches = np.where(down % 2, 255, [255, 0, 0]), np.where((down + across) % 2, 0, [0, 0, 255])
+    for index in (patched := np.flatnonzero(y < 2)):
+        top, left = corners[index]
+        x[index, top : top + size, left : left + size] = patches[y[index]]
+    test = patched[:20]
     for name, settings in PATCH_MODELS.items():
-        run = trained(arguments.out / f"patch-{name}", name, (x[40:], y[40:]), **settings)
-        found = predict_frame(run, x[:30], explain=True)
+        run = trained(arguments.out / f"patch-{name}", name, (x[30:], y[30:]), **settings)
+        found = predict_frame(run, x[test], explain=True)
         hottest = [
-            np.argwhere(h >= h.max() - np.ptp(h) / 10).mean(0) * 56 / len(h)
+            (np.argwhere(h >= h.max() - np.ptp(h) / 10).mean(axis=0) + 0.5) * side / len(h)
             for h in found["heat_map"]
         ]
-        inside = (np.abs(np.array(hottest) + 0.5 - corners[:30] - 6) <= 6).all(axis=1)
-        right = found["label"].astype(int) == y[:30]
-        print(f"  {name}: {right.sum()} of 30 right; hottest on the patch in {inside.sum()}")
+        inside = (np.abs(hottest - corners[test] - size / 2) <= size / 2).all(axis=1)
+        right = found["label"].astype(int) == y[test]
+        print(f"  {name}: {right.sum()} of 20 right; hottest on the patch in {inside.sum()}")
 
 
 PARTS = {
