@@ -186,12 +186,11 @@ def worst_mistakes(survey: Survey, explain: reasons.Contributions | None) -> Sec
         return section | {
             "maps": [reasons.overlaid(x, reasons.heat_map(survey.predictor, x)) for x in pictures]
         }
-    for shares in _of_prediction(survey, explain, np.stack(examples)) if explain else ():
-        largest = np.argsort(-np.abs(shares))[:REASONS]
-        section.setdefault("reasons", []).append(
-            [(explain.names[i], shares[i].item()) for i in largest]
-        )
-    return section
+    if explain is None:
+        return section
+    found = _of_prediction(survey, explain, np.stack(examples)).tolist()
+    named = (zip(explain.names, shares, strict=True) for shares in found)
+    return section | {"reasons": [sorted(x, key=lambda y: -abs(y[1]))[:REASONS] for x in named]}
 
 
 def doubtful_labels(survey: Survey, doubtful: Doubtful | None) -> Section:

@@ -134,7 +134,7 @@ def _trust(
     if has_classes(task):
         present, sureness = targets[:, None] == np.arange(len(task.names)), predictions.max(axis=1)
     if (sets := further.get("label_set")) is not None:
-        found |= {"size": sets.sum(axis=1), "covered": (sets >= present).all(axis=1)}
+        found |= {"size": sets.sum(axis=1), "covered": np.min(sets >= present, axis=1)}
     right = np.isnan(mistakes.errors(task, predictions, targets))
     return found | {"sureness": sureness, "score": right}
 

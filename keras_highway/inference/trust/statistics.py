@@ -158,7 +158,7 @@ class Doubt:
                     "`coverage` is calibrated on labelled validation examples, and the model was "
                     "trained with none; train it again with some"
                 )
-            self._score = found.scores.quantile(coverage)
+            self._score: np.ndarray = found.scores.quantile(coverage)
         self._uses_vectors = novelty or found.spread is not None
         self.reads_features = self._uses_vectors and found.profile is None
 

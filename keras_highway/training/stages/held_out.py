@@ -73,7 +73,7 @@ class Examiner(Predictor):
         rows = max(_MOST_CELLS // data.shape[0], _LEAST_ROWS)
         self._most = MOST_HELD_OUT if self._features else min(rows, MOST_HELD_OUT)
 
-    def outcomes(self, split: Split, *sharing: Any) -> np.ndarray:  # type: ignore[override]
+    def outcomes(self, split: Split, *sharing: Any) -> np.ndarray:
         if split is self.data.validation and self._features and len(split) <= self._most:
             self._validation = found = self._evidence(split)
             outcomes = self.spec.task.outcomes(found.predictions, found.targets)
