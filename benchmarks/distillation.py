@@ -36,7 +36,7 @@ def main() -> None:
         for seed in arguments.seeds:
             if not (file := arguments.out / f"{name}{seed}" / "metrics.json").exists():
                 own = settings | teachers[name] | {"seed": seed}
-                recipe, data = plan.plan("mobilenet_v4", arguments.data, "default-student", own)
+                recipe, data = plan.plan("mobilenet_v4", arguments.data, None, own, is_student=True)
                 runner.run(recipe, data, file.parent, features=features)
             runs.append(json.loads(file.read_text()))
         validation, test = ([run[f"{x}_accuracy"] for run in runs] for x in ("validation", "test"))

@@ -12,6 +12,7 @@ from PIL import Image
 import keras_highway
 from keras_highway.errors import UserError
 from keras_highway.training.auto import candidates, choice, latency
+from keras_highway.training.config import defaults
 from keras_highway.training.store import features
 
 COLOURS = {"blue": (60, 60, 190), "green": (60, 190, 60), "red": (190, 60, 60)}
@@ -91,9 +92,11 @@ def test_the_better_of_a_frozen_and_a_tuned_model_is_kept(photos, tmp_path, monk
     monkeypatch.setattr(choice, "LEAST_A_CLASS", 1)
     monkeypatch.setattr(choice, "POOR_LOSS", 0)
     x = np.stack([Image.open(path) for path in sorted(photos.glob("*/*"))])
+    monkeypatch.setitem(defaults.LENGTHS, "default-student", (1, 1, 1))
     settings = {"task": "regression", "batch_size": 16, "validation": 12}
     run = keras_highway.train("auto", (x, x[..., 0].mean(axis=(1, 2))), tmp_path, **settings)
     both = [json.loads((tmp_path / x / "metrics.json").read_text()) for x in ("frozen", "tuned")]
+    assert both[1]["epochs"] and not both[1]["augmentation"], "a flip could change a target"
     assert run.metrics["validation_rmse"] == min(metrics["validation_rmse"] for metrics in both)
     score = keras_highway.evaluate(tmp_path, (x, x[..., 0].mean(axis=(1, 2))))
     assert score["rmse"] == pytest.approx(run.metrics["validation_rmse"], rel=1e-3)

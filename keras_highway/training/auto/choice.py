@@ -60,7 +60,7 @@ def choose(
     natural, outputs = data.natural_shape or data.shape, len(data.task.names)
     tried: list[Candidate] = []
     if budget:
-        sides = latency.STUDENT_SIDES[0 if fine_tuning.are_photographs(natural) else 3 :]
+        sides = latency.STUDENT_SIDES[0 if fine_tuning.are_photographs(natural) else 7 :]
         tried = [latency.student(candidates.sizes(natural, recipe, sides), outputs, budget)]
         candidates.compare(tried, backbones, data, recipe, cache)
     least = math.inf
@@ -74,7 +74,7 @@ def choose(
     best = frozen = candidates.best(tried)
     if budget:
         better = [c for c in tried if c.loss < student.loss]
-        frozen = candidates.best([student, *latency.fitting(better, outputs, budget)])
+        frozen = candidates.best([student, *latency.fitting(better, student, outputs, budget)])
         latency.fits(best, outputs, budget)  # For the plot.
 
     count, metric = len(data.train), candidates.metric(data, recipe)

@@ -54,7 +54,7 @@ def train(
         raise UserError(f"`max_latency` must be a number of milliseconds above 0, not {budget!r}")
     if cluster.workers > 1:
         raise UserError("auto runs on one machine; name a model, or unset TF_CONFIG")
-    settings = {"crop": 1.0} | {k: v for k, v in settings.items() if v is not None}
+    settings = {k: v for k, v in settings.items() if v is not None}
     with _without_repeated_notes(), tempfile.TemporaryDirectory() as scratch:
         job = _Job(data, out, settings, callbacks, cluster, Path(scratch))
         return job.run(budget) if len(job.data.shape) == 3 else None
@@ -77,7 +77,9 @@ class _Job:
         self.callbacks, self.cluster = callbacks, cluster
         self.folder = RunFolder(out) if out else None
         self.cache = FeatureCache(self.folder.features if self.folder else None)
-        self.recipe = Recipe().updated({k: v for k, v in settings.items() if k not in SOURCES})
+        self.recipe = Recipe(source={"crop": 1.0}).updated(
+            {k: v for k, v in settings.items() if k not in SOURCES}
+        )
         self.backbones: dict[str, keras.Model] = {}
         options = dataclasses.replace(self.recipe.options, crop=None)
         test, validation = settings.get("test_data"), settings.get("validation_data")
@@ -101,8 +103,9 @@ class _Job:
         if choice.student is None:
             options = self.recipe.options
             wants_split = options.validation or options.time or options.limit
+            uses_all = self.settings.get("train_on_validation", not wants_split)
             frozen = choice.candidates[choice.frozen]
-            run = self._frozen(frozen, self.out, train_on_validation=not wants_split)
+            run = self._frozen(frozen, self.out, train_on_validation=uses_all)
         elif choice.student == choice.frozen:  # This run itself keeps the better of the two.
             run = self._tuned(choice, self.out)
         else:
@@ -138,11 +141,12 @@ class _Job:
 
     def _tuned(self, choice: Choice, out: Path | None) -> Run:
         assert choice.student is not None
-        own: dict[str, Any] = {"recipe": "default-student", "unlabelled": ""}
+        own: dict[str, Any] = {"unlabelled": ""}
         if choice.teacher is not None:
             own = {"teacher": self.parts / "teacher"}
-            self._frozen(choice.candidates[choice.teacher], own["teacher"], is_scored=False)
-        run = self._train(choice.candidates[choice.student], out, **own)
+            teacher, task = choice.candidates[choice.teacher], self.data.task.name
+            self._frozen(teacher, own["teacher"], is_scored=False, task=task)
+        run = self._train(choice.candidates[choice.student], out, is_student=True, **own)
         if self.folder:
             tuned = run.metrics["kept_stage"] == "fit"
             self._plot(choice, run.metrics.get(f"validation_{choice.metric}") if tuned else None)
@@ -168,7 +172,7 @@ class _Job:
         self,
         candidate: Candidate,
         out: Path | None,
-        recipe: str | None = None,
+        is_student: bool = False,
         is_scored: bool = True,
         **own: Any,
     ) -> Run:
@@ -177,18 +181,18 @@ class _Job:
             history = Checkpoint.from_bytes((out / "checkpoint.npz").read_bytes()).history
             return Run(loading.load(out), json.loads((out / "metrics.json").read_bytes()), history)
         chosen = {"weights": WEIGHTS[candidate.model], "image_size": candidate.size}
-        chosen |= {"head_folds": FOLDS} | own
-        settings = (
-            chosen | self.settings | {k: own[k] for k in ("epochs", "unlabelled") if k in own}
-        )
-        request = plan.ask(candidate.model, self.source, recipe, settings, stopped_settings(out))
-        origins = {key: "chosen by auto" for key in ("model", *chosen) if key not in self.settings}
+        chosen |= {"head_folds": FOLDS, "crop": 1.0}
+        settings = chosen | self.settings | own
+        request = plan.ask(candidate.model, self.source, None, settings, stopped_settings(out))
+        origins = {
+            key: "chosen by auto" for key in ("model", *settings) if key not in self.settings
+        }
         request = dataclasses.replace(request, origins={**request.origins, **origins})
         if candidate.size == self.data.shape[:2] and not request.teacher:
             loaded = dict.fromkeys(SOURCES) | {"data": self.data}
             request = dataclasses.replace(request, objects=loaded)
         data: Dataset = plan.load(request)
-        complete = plan.decide(request, data)
+        complete = plan.decide(request, data, is_student=is_student)
         data = data if is_scored else dataclasses.replace(data, validation=None, test=None)
         return runner.run(
             complete, data, out, callbacks=self.callbacks, cluster=self.cluster, features=self.cache

@@ -17,7 +17,7 @@ from keras_highway.graph.spec import ModelSpec
 from keras_highway.training.auto.candidates import MOBILENET, WEIGHTS, Candidate, Size, work
 from keras_highway.zoo import registry
 
-STUDENT_SIDES = (224, 192, 160, 128, 96, 64)
+STUDENT_SIDES = range(224, 48, -16)
 MARGIN = 0.95
 """The share of the budget that a candidate may take, since timings vary."""
 _ROUNDS, _SECONDS = 7, 0.1
@@ -28,7 +28,7 @@ def student(sizes: Sequence[Size], outputs: int, budget: float) -> Candidate:
     each_pixel = 0.0
     for size in sizes:
         # Halving the area gains less than half of the time, so this skips none that would fit.
-        if each_pixel * math.prod(size) <= budget or size == sizes[-1]:
+        if each_pixel * math.prod(size) <= MARGIN * budget or size == sizes[-1]:
             found = Candidate(MOBILENET, size)
             if fits(found, outputs, budget):
                 return found
@@ -40,11 +40,14 @@ def student(sizes: Sequence[Size], outputs: int, budget: float) -> Candidate:
     )
 
 
-def fitting(candidates: Sequence[Candidate], outputs: int, budget: float) -> list[Candidate]:
+def fitting(
+    candidates: Sequence[Candidate], student: Candidate, outputs: int, budget: float
+) -> list[Candidate]:
     """Measure from the cheapest candidate up, until one is too slow. Return those that fit."""
-    found = []
+    found, each = [], (student.latency_ms or 0) / work(student)
     for candidate in sorted(candidates, key=work):
-        if not fits(candidate, outputs, budget):
+        # A transformer is slow to export, so one that is far out of reach is not timed.
+        if each * work(candidate) > 2 * budget or not fits(candidate, outputs, budget):
             break
         found.append(candidate)
     return found

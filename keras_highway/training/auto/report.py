@@ -63,5 +63,7 @@ def plot(choice: Choice, tuned: float | None = None) -> Figure:
                 if ax.get_ylim()[0] <= tick <= min(ax.get_ylim()[1], 1.0001)
             ]
         )
-    figure.legend(loc="outside lower center", ncols=3 if choice.max_latency else 4, frameon=False, fontsize=9)
+    figure.legend(
+        loc="outside lower center", ncols=3 if choice.max_latency else 4, frameon=False, fontsize=9
+    )
     return figure

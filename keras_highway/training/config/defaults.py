@@ -51,6 +51,8 @@ class ModelFacts(NamedTuple):
     has_dense_head: bool = True
     drops_head: bool = False
     has_teacher: bool = False
+    is_student: bool = False
+    """Whether MobileNet is to be trained as with a teacher, even if it has none."""
     learns_features: bool = False
     """Whether it has a teacher whose features it can learn."""
     has_class_weight: bool = False
@@ -100,14 +102,17 @@ def _rules(model: ModelFacts, data: DataFacts) -> Iterator[tuple[str, Settings]]
             del fast["shift"]
         yield "fast initialisation", fast
     if model.from_imagenet:
-        is_student = model.has_teacher and model.tuning_recipe == "default-mobilenet"
+        is_student = model.is_student or model.has_teacher
+        is_student &= model.tuning_recipe == "default-mobilenet"
         name = "default-student" if is_student else model.tuning_recipe
         tuning = _sized(name, data.examples) | {"head_first": model.has_dense_head}
         # A fixed prior on the head counts for less with more data.
         prior = HEAD_PRIORS[model.tuning_recipe]
         tuning["head_penalty"] = float(f"{prior / data.examples:.2g}")
         yield "fine-tuning pretrained weights", _safely_augmented(tuning, model, data)
-        needs_epochs = model.has_teacher or model.drops_head or not model.has_dense_head
+        needs_epochs = (
+            is_student or model.has_teacher or model.drops_head or not model.has_dense_head
+        )
         if model.tuning_recipe != "default-imagenet" and not needs_epochs:
             yield "a head on these frozen features is enough", {"epochs": 0}
     elif model.has_teacher and len(data.shape) == 3:
