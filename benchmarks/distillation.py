@@ -32,12 +32,11 @@ def main() -> None:
 
     print("| | mean validation | mean test | test, for each seed |\n| --- | --- | --- | --- |")
     for name in arguments.students:
-        runs = []
+        own, runs = settings | teachers[name], []
+        recipe, data = plan.plan("mobilenet_v4", arguments.data, None, own, is_student=True)
         for seed in arguments.seeds:
             if not (file := arguments.out / f"{name}{seed}" / "metrics.json").exists():
-                own = settings | teachers[name] | {"seed": seed}
-                recipe, data = plan.plan("mobilenet_v4", arguments.data, None, own, is_student=True)
-                runner.run(recipe, data, file.parent, features=features)
+                runner.run(recipe.updated({"seed": seed}), data, file.parent, features=features)
             runs.append(json.loads(file.read_text()))
         validation, test = ([run[f"{x}_accuracy"] for run in runs] for x in ("validation", "test"))
         means = f"{statistics.mean(validation):.1%} | {statistics.mean(test):.1%}"

@@ -127,6 +127,8 @@ def test_each_backbone_gets_its_own_defaults():
     assert recipe("vit_small", weights="dinov2", task="embedding").epochs
     own = keras.Sequential([zoo.vit_small(weights="dinov2"), keras.layers.Dense(3, "softmax")])
     assert recipe(own).learning_rate == frozen.learning_rate < 1e-4
+    recovery = plan.plan(own, (PIXELS, LABELS), compressed="convolutional")[0]
+    assert (recovery.optimizer, recovery.learning_rate) == ("adamw", frozen.learning_rate)
     mobilenet = recipe("mobilenet_v4", weights="imagenet")
     assert mobilenet.freeze_batch_norm and not mobilenet.epochs and mobilenet.learning_rate < 1e-4
 

@@ -184,6 +184,10 @@ def _for_recovery(model: ModelFacts, data: DataFacts) -> Settings:
     # spend their few weights on pixels in new places.
     if convolves and len(data.shape) == 3:
         settings |= {"flip": True, "shift": min(data.shape[:2]) // 16}
+    if model.from_imagenet and model.tuning_recipe != "default-imagenet":
+        # The usual steps would erase these weights.
+        gentle = recipe_files.read(model.tuning_recipe)
+        settings |= {key: gentle[key] for key in ("optimizer", "learning_rate")}
     if data.validates_on_predictions:  # Calibrating on those would make the model overconfident.
         settings["calibrate"] = False
     return settings
