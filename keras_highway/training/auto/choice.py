@@ -75,7 +75,6 @@ def choose(
     if budget:
         better = [c for c in tried if c.loss < student.loss]
         frozen = candidates.best([student, *latency.fitting(better, student, outputs, budget)])
-        latency.fits(best, outputs, budget)  # For the plot.
 
     count, metric = len(data.train), candidates.metric(data, recipe)
     choice = Choice(data.fingerprint, budget, metric, sample, tried, tried.index(frozen))

@@ -57,7 +57,7 @@ def train(
     settings = {k: v for k, v in settings.items() if v is not None}
     with _without_repeated_notes(), tempfile.TemporaryDirectory() as scratch:
         job = _Job(data, out, settings, callbacks, cluster, Path(scratch))
-        return job.run(budget) if len(job.data.shape) == 3 else None
+        return job.run(budget and float(budget)) if len(job.data.shape) == 3 else None
 
 
 class _Job:
@@ -180,8 +180,8 @@ class _Job:
         if out and (out / "metrics.json").exists():
             history = Checkpoint.from_bytes((out / "checkpoint.npz").read_bytes()).history
             return Run(loading.load(out), json.loads((out / "metrics.json").read_bytes()), history)
-        chosen = {"weights": WEIGHTS[candidate.model], "image_size": candidate.size}
-        chosen |= {"head_folds": FOLDS, "crop": 1.0}
+        chosen: dict[str, Any] = {"weights": WEIGHTS[candidate.model], "head_folds": FOLDS}
+        chosen |= {"image_size": candidate.size, "crop": 1.0}
         settings = chosen | self.settings | own
         request = plan.ask(candidate.model, self.source, None, settings, stopped_settings(out))
         origins = {

@@ -1,11 +1,14 @@
 """What `auto` tried, as a table and as a plot."""
 
+from typing import Any
+
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from keras_highway._text import metric_title, score
 from keras_highway.diagnostics.plots import BLUE, INK, ORANGE, panels, title
-from keras_highway.training.auto.candidates import VIT, WEIGHTS
+from keras_highway.training.auto import candidates
+from keras_highway.training.auto.candidates import JOINED, WEIGHTS
 from keras_highway.training.auto.choice import Choice
 
 
@@ -31,27 +34,30 @@ def plot(choice: Choice, tuned: float | None = None) -> Figure:
     figure, (ax,) = panels(1, columns=1, size=(7, 4.2))
     title(ax, f"Frozen features: {metric_title(choice.metric)} on {choice.sample:,} pictures")
     times = [c.latency_ms if choice.max_latency else c.batch_ms for c in choice.candidates]
-    points = [
-        (t, c) for t, c in zip(times, choice.candidates, strict=True) if t and c.score is not None
-    ]
     for model, colour, marker in zip(WEIGHTS, (ORANGE, BLUE, INK), "osD", strict=True):
-        if own := [(time, c.score) for time, c in points if c.model == model]:
-            ax.plot(*zip(*own, strict=True), marker=marker, color=colour, lw=0, label=model)
-    for time, c in points:
-        # The joined model lies just to the right of the transformer.
-        offset, side = ((-9, 0), "right") if c.model == VIT else ((9, 0), "left")
-        style = {"textcoords": "offset points", "ha": side, "va": "center", "fontsize": 8}
-        ax.annotate(f"{c.size[0]} px", (time, c.score), offset, color=INK, **style)
-        if c is choice.candidates[choice.frozen] and tuned is None:
-            ax.plot(time, c.score, "o", color=INK, markersize=14, fillstyle="none", label="chosen")
+        pairs = zip(times, choice.candidates, strict=True)
+        own = [(t, c.score, c) for t, c in pairs if t and c.score is not None and c.model == model]
+        for number, (time, value, candidate) in enumerate(own):
+            ax.plot(time, value, marker, color=colour, label=None if number else model)
+            # The joined model lies just to the right of the transformer.
+            side, offset = ("left", 9) if model == JOINED else ("right", -9)
+            style: dict[str, Any] = {"textcoords": "offset points", "ha": side, "va": "center"}
+            ax.annotate(f"{candidate.size[0]} px", (time, value), (offset, 0), fontsize=8, **style)
+            if candidate is choice.candidates[choice.frozen] and tuned is None:
+                ax.plot(time, value, "o", color=INK, ms=14, fillstyle="none", label="chosen")
     if tuned is not None and choice.student is not None:
         label = "fine-tuned, on the validation split"
-        ax.plot(times[choice.student], tuned, "*", color=ORANGE, markersize=13, label=label)
+        ax.plot(times[choice.student] or 0, tuned, "*", color=ORANGE, markersize=13, label=label)
     if choice.max_latency:
         ax.axvline(choice.max_latency, color=INK, linestyle=":", lw=1, label="budget")
+        leader = candidates.best(choice.candidates)
+        if not leader.latency_ms and leader.score is not None:
+            ax.axhline(leader.score, color=BLUE, linestyle="--", lw=1, label=f"{leader}, too slow")
     how = "on one thread of ONNX Runtime" if choice.max_latency else "in batches"
     ax.set(xscale="log", xlabel=f"milliseconds for a picture, {how}")
     ax.margins(0.15)
+    low, high = ax.get_xlim()
+    ax.set_xlim(low / 1.5, high * 1.5)
     ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     if choice.metric.endswith("accuracy"):
@@ -64,6 +70,6 @@ def plot(choice: Choice, tuned: float | None = None) -> Figure:
             ]
         )
     figure.legend(
-        loc="outside lower center", ncols=3 if choice.max_latency else 4, frameon=False, fontsize=9
+        loc="outside lower center", ncols=2 if choice.max_latency else 4, frameon=False, fontsize=9
     )
     return figure
