@@ -178,7 +178,7 @@ def summary(results: pd.DataFrame) -> str:
     text = "\n".join(f"| {' | '.join(cells)} |".replace("nan", "–") for cells in lines) + "\n"
     fits = results[results["table"] != "rule"].set_index(["tool", "table", "split"])
     for tool in tools[1:] if OURS in tools and len(fits) else ():
-        both = fits.loc[OURS].join(fits.loc[tool], how="inner", rsuffix="_other")
+        both = fits.loc[OURS].join(fits.loc[tool].add_suffix("_other"), how="inner")
         means = both.groupby("table").mean(numeric_only=True)
         ratios = means["error"] / means["error_other"]
         time_ratio = means["cpu_seconds"].sum() / means["cpu_seconds_other"].sum()

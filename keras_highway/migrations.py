@@ -31,7 +31,8 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
 
     Format 1 had no fast initialisation. Up to format 2, the split was a plain draw, colour
     profiles and per cent signs were ignored, and the outer folders were always the classes. Only a
-    job that is `resuming` goes on reading its data so.
+    job that is `resuming` goes on reading its data so. The members of `zlin_table` had no folds and
+    no steps, and shared their embeddings.
     """
     values = dict(values)
     stored = values.pop("format", FORMAT)
@@ -40,6 +41,9 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
     if stored == FORMAT:
         return values
     values = {"whiten_patches": False, "identity_start": False, "bias_boost": 1.0, **values}
+    if values.get("model") == "zlin_table":
+        shared = {"own_embeddings": False, "steps": 0, "dimensions": 4}
+        values = {"folds": 0, **values, "architecture": shared | values.get("architecture", {})}
     if resuming:
         as_before = {"split_by": "position", "pixels_as_stored": True, "percent": "number"}
         values["source"] = as_before | {"class_level": 1} | values.get("source", {})

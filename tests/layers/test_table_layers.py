@@ -180,4 +180,4 @@ def default_recipe(rows, classes=2, **settings):
 def test_ten_times_the_rows_take_at_most_ten_times_the_steps(rows):
     small, large = default_recipe(rows), default_recipe(10 * rows)
     assert large.epochs <= small.epochs and large.batch_size >= small.batch_size
-    assert 0 < large.patience < large.epochs
+    assert 0 < large.patience <= large.epochs

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 RELEASED = cases.read_json(cases2.FORMAT2 / "answers.json")
+AS_IT_WAS_READ = {"data": "sales.csv", "split_by": "position", "percent": "number"}
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,13 @@ def test_a_model_says_how_to_get_the_statistics_that_it_lacks():
     with pytest.raises(keras_highway.UserError, match="has none; train it"):
         keras_highway.predict("runs/conv", "new_photos", novelty=True)
     assert keras_highway.predict("runs/conv", "new_photos", explain=True)[0].heat_map.any()
+
+
+def test_the_recipe_of_a_table_run_trains_the_same_model_again():
+    again = keras_highway.train(recipe="runs/sales/recipe.toml", **AS_IT_WAS_READ).model
+    stored = keras.saving.load_model("runs/sales/model.keras")
+    for ours, theirs in zip(again.get_weights(), stored.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=AFTER_TRAINING)
 
 
 def test_a_model_that_ignored_colour_profiles_still_does():

@@ -145,9 +145,14 @@ def _for_zlin_table(usual: Settings, model: ModelFacts, data: DataFacts) -> Sett
     rows, columns = data.examples, math.prod(data.shape)
     share = min(2 ** round(math.log2(max(rows / 8, 16) / usual["batch_size"])), 1)
     batch_size = int(usual["batch_size"] * share) * (4 if rows > LARGE_TABLE else 1)
+    gentler = 0.3 if model.is_trained else 1
+    # Few rows of two classes hold little to learn, and much noise for more members to average out.
+    has_few_bits = rows < SMALL_TABLE and data.targets == "classes" and data.outputs == 2
+    narrow = {"architecture.members": 16, "architecture.units": 64, "architecture.bottleneck": 32}
     return {
+        **(narrow if has_few_bits else {}),
         "batch_size": batch_size,
-        "learning_rate": round(usual["learning_rate"] * math.sqrt(share), 4),
+        "learning_rate": round(usual["learning_rate"] * math.sqrt(share) * gentler, 4),
         "weight_decay": round(usual["weight_decay"] * min(SMALL_TABLE / rows, 1), 4),
         "patience": max(usual["epochs"] // 4, 3),
         "ema": round(1 - 1 / min(max(rows // batch_size, 2), 200), 3),  # About an epoch.

@@ -23,6 +23,8 @@ COLUMN_GAIN, COLUMN_PULL = 6.0, 0.3
 """A column's features share a factor, exp(gain × weight). Each step pulls that weight down by this
 times the rate and `weight_decay`, so that a column fades unless the loss keeps asking for it."""
 COLUMN_LIMITS = (-1.0, 0.5)
+WORD_RATE = 0.3
+"""Words' vectors learn at this share of the rate, or a rare word's would fit its few rows."""
 STEPS_A_FACTOR, GRAM_MEMORY, GRAM_FLOOR = 8, 0.7, 1e-5
 """Muon's factor is computed only this often, from a running mean of the momentum's Gram matrix.
 That is one-sided Shampoo (Gupta and others, 2018), at a fraction of the cost of Muon."""
@@ -45,10 +47,12 @@ class TableTrainer:
         first = ["columns", f"bias{last}"]
         names = [name for name in start if name not in (*first, *STEPS, *self.kernels)]
         self.names = [*first, *names, *self.kernels]
-        self.undecayed = sum(start[name][0].size for name in first)
+        ends = np.cumsum([0, *(start[name][0].size for name in self.names)])
+        self.spans = dict(zip(self.names, map(slice, ends, ends[1:]), strict=True))
+        self.undecayed, self.adams = ends[len(first)], ends[len(first) + len(names)]
+        self.words = self.spans.get("word_vectors", slice(0))
         self.values = np.hstack([start[name].reshape(members, -1) for name in self.names])
         self.average, self.momentum = self.values.copy(), np.zeros_like(self.values)
-        self.adams = self.values.shape[1] - sum(start[name][0].size for name in self.kernels)
         self.squares = np.zeros((members, self.adams), "float32")
         sides = {name: min(start[name].shape[1:]) for name in self.kernels}
         self.grams = {name: np.zeros((members, n, n), "float32") for name, n in sides.items()}
@@ -78,11 +82,8 @@ class TableTrainer:
 
     def _unpacked(self, values: np.ndarray) -> Weights:
         """Return the network's weights, with views of `values` for those that are learnt."""
-        found, start = dict(self.start), 0
-        for name in self.names:
-            end = start + found[name][0].size
-            found[name], start = values[:, start:end].reshape(found[name].shape), end
-        return found
+        start, spans = self.start, self.spans.items()
+        return start | {name: values[:, span].reshape(start[name].shape) for name, span in spans}
 
     def step(
         self, number: int, rate: float, members: slice, rows: np.ndarray, loss: Loss
@@ -116,12 +117,14 @@ class TableTrainer:
         momentum += gradient
         values[:, self.undecayed :] *= 1 - rate * recipe.weight_decay
         columns = self._weights["columns"][members]
-        (columns - rate * recipe.weight_decay * COLUMN_PULL).clip(*COLUMN_LIMITS, out=columns)
+        pull = COLUMN_PULL * min(recipe.weight_decay, 0.5)  # More would outweigh useful columns.
+        (columns - rate * pull).clip(*COLUMN_LIMITS, out=columns)
 
         squares *= BETA_2
         squares += np.square(gradient[:, : self.adams])
         unbiased = (1 - beta) / (1 - beta**count) * math.sqrt((1 - BETA_2**count) / (1 - BETA_2))
         step = momentum[:, : self.adams] / (np.sqrt(squares) + 1e-8)
+        step[:, self.words] *= WORD_RATE
         values[:, : self.adams] -= rate * unbiased * step
         for name in self.kernels:
             step = self._whitened(name, count, members)

@@ -13,6 +13,8 @@ from keras_highway.inference.table_network import TableNetwork
 from keras_highway.layers.table_embedding import STEPS
 
 MOST_ROWS, MOST_CELLS = 10_000, 500_000
+EVIDENCE = 3.0
+"""A split must gain this many times the log of the number of candidates, which chance does not."""
 HEIGHT = 1.5
 """Of the steps of a tree that explains everything. It falls with the square of the share explained,
 since the thresholds of a noisy target are mostly chance."""
@@ -40,10 +42,9 @@ def place(network: TableNetwork, member: int, split: Split, random: np.random.Ge
     numbers = ((network.numbers(rows) - median) * scale).clip(-1e9, 1e9)
     x = np.hstack([numbers.T, rows[:, table.one_hot] == table.codes])
 
-    # A split must gain more than the best of all the candidates would by chance.
     limits = {
         "max_leaf_nodes": 2 * table.steps,
-        "min_impurity_decrease": math.log(x.size) / len(x),
+        "min_impurity_decrease": EVIDENCE * math.log(x.size) / len(x),
         "random_state": 0,
     }
     if y.ndim == 1:
