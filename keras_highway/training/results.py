@@ -29,13 +29,14 @@ def collect(session: Session, data: Dataset, predictor: Examiner) -> dict[str, A
             name = "agreement" if name == "validation" and data.agreement else name
             metrics |= {f"{name}_{key}": found[key] for key in data.task.metrics if key in found}
             warnings.append(data.task.warning(found))
-    if warnings and warnings[-1] and session.cluster.is_chief:
-        warn(warnings[-1])
     if (outcomes := predictor.scored.get("cross-validation")) is not None:
         found, names = data.task.compute_metrics(outcomes), data.task.metrics
         metrics |= {f"cross_validation_{key}": found[key] for key in names if key in found}
         for interval in uncertainty.intervals(data.task, outcomes, names[:1]).values():
             metrics["cross_validation_interval"] = interval
+        warnings = warnings or [data.task.warning(found)]
+    if warnings and warnings[-1] and session.cluster.is_chief:
+        warn(warnings[-1])
     return metrics | {
         "seed": recipe.seed,
         "split": {name: len(split or ()) for name, split in splits.items()},

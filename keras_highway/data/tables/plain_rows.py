@@ -26,7 +26,7 @@ class PlainRows:
         """Return a model's raw rows, or None if `read_inputs` must look at these cells."""
         if not (self.applies and 0 < len(cells) <= MOST_ROWS and cells.dtype.kind in "Ofi"):
             return None
-        found = []
+        found: list[float] = []
         for row in cells[:, self.places].tolist():
             for cell, codes in zip(row, self.codes, strict=True):
                 if codes is None and type(cell) in (float, int, bool) and not abs(cell) > 1e38:

@@ -39,7 +39,8 @@ MOST_PREDICTED = 50_000
 """The out-of-fold predictions are for a sample of this many rows at most."""
 _STEPS_A_CALL, _LEAST_THREADED_BATCH = 32, 256
 _BEGUN = "folds drawn"
-_UNSUPPORTED = ("weights", "teacher", "freeze", "head_first", "first_layer_learning_rate")
+_OWN_RATES = ("first_layer_learning_rate", "head_learning_rate")
+_UNSUPPORTED = ("weights", "teacher", "freeze", "head_first", *_OWN_RATES)
 _thread_pools = functools.cache(threadpoolctl.ThreadpoolController)
 
 

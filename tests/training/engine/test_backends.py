@@ -79,7 +79,7 @@ table["town"] = pd.Categorical(list("abcdefghijklmnopqrabcdef"))  # Enough for a
 for name, small in {SMALL}.items():
     family = dataclasses.replace(registry.entry(name).architecture, **small)
     factory.register("small_" + name, family)
-    x, settings = (table, dict(folds=0)) if name == "zlin_table" else (images, dict(optimizer="sgd"))
+    x, settings = (table, dict(folds=0)) if "table" in name else (images, dict(optimizer="sgd"))
     model = keras_highway.train("small_" + name, (x, y), epochs=1, validation=0, **settings).model
     model.save(name + ".keras")
     pd.to_pickle((x, keras_highway.predict_frame(model, x)["probability_1"]), name + ".pickle")
