@@ -112,6 +112,8 @@ def fit(session: Session, data: Dataset, stage: str) -> None:
     best.store()
     if predictions is not None and not judge.split:
         found = members.fold[judge.rows]
+        if not np.ptp(found):  # One member has one fold, and novelty compares parts with the rest.
+            found = np.arange(len(found)) % recipe.folds
         held_out.record(session, held_out.OutOfFold(judge.positions, predictions, found))
 
 

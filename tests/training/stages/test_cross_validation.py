@@ -167,6 +167,11 @@ def test_callbacks_get_the_backends_loop_and_the_steps(caplog):
     assert run.model.get_layer("table").step_weights[-1].numpy().any()
 
 
+def test_a_single_member_is_scored_on_its_one_fold(recorded):
+    assert train(members=1, validation=0).metrics["cross_validation_accuracy"] > 0.5
+    assert len(recorded[0].positions) == 100
+
+
 def test_divergence_is_reported():
     with pytest.raises(Diverged):
         train(learning_rate=1e20)
