@@ -41,6 +41,7 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
     if stored == FORMAT:
         return values
     values = {"whiten_patches": False, "identity_start": False, "bias_boost": 1.0, **values}
+    values = {"feature_weight": 0.0, **values}  # A student learnt its teacher's predictions.
     if values.get("model") == "zlin_table":
         shared = {"own_embeddings": False, "steps": 0, "dimensions": 4}
         values = {"folds": 0, **values, "architecture": shared | values.get("architecture", {})}

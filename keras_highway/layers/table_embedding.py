@@ -157,7 +157,7 @@ class TableEmbedding(keras.layers.Layer):
     def _steps(self, numbers: Tensor) -> Tensor:
         columns, edges, centres, heights = (ops.ravel(ops.transpose(w)) for w in self.step_weights)
         above = ops.take(numbers, ops.cast(columns, "int32"), axis=1) > edges
-        return (ops.cast(above, self.compute_dtype) - centres) * heights
+        return ops.where(above, (1 - centres) * heights, -centres * heights)
 
     def _scaled(self, numbers: Tensor) -> Tensor:
         z = ops.clip((numbers - self.median) * self.scale, -HARD_LIMIT, HARD_LIMIT)
@@ -177,7 +177,8 @@ class TableEmbedding(keras.layers.Layer):
         sixths = ops.relu6(beyond * ops.expand_dims(self.slope * 6, 1))
         vectors = ops.transpose(ops.matmul(sixths, rises / 6), (1, 0, 2))
         vectors -= ops.sum(_last(self.centre) * rises, axis=1)
-        missing = ops.cast(gaps, self.compute_dtype) * self.incomplete
+        # LiteRT's converter fails on a product with a constant that is all zeros.
+        missing = ops.where(gaps, ops.convert_to_tensor(self.incomplete), 0.0)
         vectors += _last(missing) * (self.gap_vectors * GAIN)
         return ops.reshape(vectors, (-1, count * shape[2]))
 

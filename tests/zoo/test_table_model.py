@@ -67,6 +67,16 @@ def test_exports_are_verified(run, tmp_path, format, precision):
         assert record["accuracy"]["int8"] > 0.98
 
 
+def test_a_model_that_met_no_gap_and_has_no_steps_exports_to_litert(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    pair = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    model = keras_highway.train("zlin_table", pair, epochs=1, **SMALL).model
+    assert not model.get_layer("table").step_weights[-1].numpy().any()
+    version = keras_highway.export(model, tmp_path, "litert")
+    record = json.loads((version / "export.json").read_text(encoding="utf-8"))
+    assert max(record["verified"]["max_difference"].values()) < 1e-5
+
+
 def test_the_report_shows_the_members_layers(run, tmp_path):
     analysis.inspect(run[0] / "run", run[0] / "test.csv", tmp_path)
     assert "bottleneck1" in (tmp_path / "report.html").read_text(encoding="utf-8")
