@@ -18,7 +18,7 @@ from keras_highway.data.images import conversion
 from keras_highway.data.images.records import reading
 from keras_highway.data.labels import Targets
 from keras_highway.data.parts import Part, Parts
-from keras_highway.data.splitting import links
+from keras_highway.data.splitting import digests, links
 from keras_highway.errors import UserError
 
 _NPZ_KEYS = {
@@ -47,7 +47,9 @@ class ArrayPart(Part):
         chunks = storage.chunked(rows, max(self.shape, form.shape, key=math.prod))
         size = len(rows) * math.prod(form.shape) * self.inputs.dtype.itemsize
         inputs = storage.collect((in_form(self.inputs[c], form, self.name) for c in chunks), size)
-        return Indexed(inputs, labels[rows], np.arange(len(rows)))
+        own = Indexed(self.inputs, labels, rows)
+        originals = digests.of_values(own) if len(self.shape) == 3 and len(rows) else None
+        return Indexed(inputs, labels[rows], np.arange(len(rows)), originals=originals)
 
     def find_copies(self, examples: Split, rows: np.ndarray, form: Form) -> links.Links:
         """Compare the examples before they are resized, so that every size gets one split."""

@@ -68,6 +68,8 @@ class Indexed(Split):
     rows: np.ndarray
     files: Sequence[str] = dataclasses.field(default=(), kw_only=True)
     """The path of each of `inputs`, if they came from files."""
+    originals: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
+    """A digest of each of `inputs` before it was resized, if they came from an array of images."""
     clusters: np.ndarray | None = dataclasses.field(default=None, kw_only=True)
     """A label for each of `inputs` that its group and its copies share, if they were looked for."""
     numbers: np.ndarray | None = dataclasses.field(default=None, kw_only=True)

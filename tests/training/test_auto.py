@@ -10,6 +10,9 @@ import short_backbones
 from PIL import Image
 
 import keras_highway
+from keras_highway.data import sources
+from keras_highway.data.options import SourceOptions
+from keras_highway.data.splitting import seen
 from keras_highway.errors import UserError
 from keras_highway.training.auto import candidates, choice, latency
 from keras_highway.training.config import defaults
@@ -108,10 +111,23 @@ def test_a_budget_that_nothing_meets_is_refused_with_the_least(photos, tmp_path)
     assert not (tmp_path / "recipe.toml").exists()
 
 
+def test_runs_that_are_not_this_jobs_are_refused(photos, tmp_path):
+    (tmp_path / "teacher").mkdir()
+    with pytest.raises(UserError, match="already holds teacher"):
+        keras_highway.train("auto", photos, tmp_path)
+
+
+def test_arrays_are_known_at_any_size():
+    data = np.random.default_rng(0).integers(256, size=(20, 16, 16, 3)), np.arange(20) % 2
+    splits = [sources.load(data, options=SourceOptions(image_size=n)).train for n in (8, 12, 16)]
+    assert all(seen.without(seen.record(a), b) is None for a in splits for b in splits)
+
+
 def test_settings_that_auto_cannot_follow_are_refused(photos):
     rows = pd.DataFrame({"a": np.arange(40.0), "y": np.arange(40) % 2})
     for model, data, settings, cause in [
         ("auto", photos, {"weights": "dinov2"}, "chooses `weights` itself"),
+        ("auto", photos, {"unlabelled": "absent"}, "folder of pictures"),
         ("auto", photos, {"max_latency": 0}, "above 0"),
         ("auto", rows, {"max_latency": 1}, "on pictures"),
         ("hwcc19", photos, {"max_latency": 1}, "for the model auto"),

@@ -275,7 +275,9 @@ def test_a_student_learns_a_class_from_unlabelled_pictures_alone(photos, teacher
     run = keras_highway.train(
         small(8), data, teacher=teacher, unlabelled=photos, mixup=0.2, zoom=0.2, **settings
     )
-    assert keras_highway.evaluate(run.model, photos)["accuracy"] == 1
+    assert keras_highway.evaluate(run.model, photos, include_training=True)["accuracy"] == 1
+    with pytest.raises(UserError, match="learnt from all 30"):
+        keras_highway.evaluate(run.model, photos)
 
 
 def test_a_student_of_numbers_learns_the_teachers_units(tmp_path):

@@ -27,7 +27,9 @@ def of_values(split: Split) -> np.ndarray:
 
 
 def of_files(split: Split) -> np.ndarray | None:
-    """Return a digest of each example's file, if it has one. It holds at any image size."""
+    """Return a digest of each example's file or unresized array. It holds at any image size."""
+    if isinstance(split, Indexed) and split.originals is not None:
+        return split.originals[split.rows]
     if not (isinstance(split, Indexed) and split.files):
         return None
     return of_bytes(Path(split.files[row]).read_bytes() for row in split.rows)

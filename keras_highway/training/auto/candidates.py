@@ -70,6 +70,7 @@ def compare(
     """Score candidates of one size on a sample of the training pictures, and return its count."""
     task, targets = data.task, data.train.ordered_targets()
     count = min(max(SAMPLE, SAMPLE_A_CLASS * len(task.names)), LARGEST_SAMPLE)
+    count = max(count, 3 * len(task.names))
     strata = targets if task.targets == "classes" else np.zeros(len(targets), int)
     rows = holdout.sample(strata, count, recipe.seed)
     sample, targets = data.train.subset(rows), targets[rows]

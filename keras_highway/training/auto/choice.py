@@ -26,7 +26,8 @@ LEAST_TO_ADAPT, LEAST_A_CLASS, POOR_LOSS = 1000, 100, 0.3
 class Choice:
     """The candidates, and the places among them of those that are trained."""
 
-    fingerprint: str
+    job: str
+    """A digest of the data and the settings."""
     max_latency: float | None
     metric: str
     sample: int
@@ -49,6 +50,7 @@ class Choice:
 
 
 def choose(
+    job: str,
     data: Dataset,
     backbones: Mapping[str, keras.Model],
     recipe: Recipe,
@@ -77,7 +79,7 @@ def choose(
         frozen = candidates.best([student, *latency.fitting(better, student, outputs, budget)])
 
     count, metric = len(data.train), candidates.metric(data, recipe)
-    choice = Choice(data.fingerprint, budget, metric, sample, tried, tried.index(frozen))
+    choice = Choice(job, budget, metric, sample, tried, tried.index(frozen))
     has_teacher = frozen is student and best is not student
     if has_teacher:
         pays = count >= LEAST_TO_DISTIL or bool(recipe.unlabelled)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
 import logging
 import math
@@ -32,6 +33,7 @@ from keras_highway.training.store.run_folder import OUTPUTS, RunFolder, stopped_
 from keras_highway.zoo import loading, registry
 
 CHOICE, PLOT = "auto.json", "auto.png"
+_STARTED = ("checkpoint.npz", "teacher", "frozen", "tuned")
 _CHOSEN = ("weights", "teacher", "channels", "recipe")
 
 
@@ -52,6 +54,8 @@ def train(
         raise UserError(f"auto chooses `{odd}` itself; leave it out, or name a model")
     if budget is not None and not (isinstance(budget, Real) and 0 < float(budget) < math.inf):
         raise UserError(f"`max_latency` must be a number of milliseconds above 0, not {budget!r}")
+    if settings.get("unlabelled") and not Path(settings["unlabelled"]).is_dir():
+        raise UserError("unlabelled must be a folder of pictures; check its path")
     if cluster.workers > 1:
         raise UserError("auto runs on one machine; name a model, or unset TF_CONFIG")
     settings = {k: v for k, v in settings.items() if v is not None}
@@ -100,13 +104,15 @@ class _Job:
         note(report.table(choice))
         if self.recipe.unlabelled and choice.teacher is None:
             warn("no model is distilled here, so the unlabelled pictures are not used")
+        has_validation = self.data.validation and not self.recipe.train_on_validation
         if choice.student is None:
             options = self.recipe.options
             wants_split = options.validation or options.time or options.limit
             uses_all = self.settings.get("train_on_validation", not wants_split)
             frozen = choice.candidates[choice.frozen]
             run = self._frozen(frozen, self.out, train_on_validation=uses_all)
-        elif choice.student == choice.frozen:  # This run itself keeps the better of the two.
+        elif choice.student == choice.frozen or not has_validation:
+            # One run is enough: it keeps the better of its own two stages, if it can compare them.
             run = self._tuned(choice, self.out)
         else:
             run = self._contest(choice)
@@ -116,25 +122,29 @@ class _Job:
     def _decide(self, budget: float | None) -> Choice:
         """Make the choice, or read that of a stopped job, since it depends on timings."""
         folder, epochs = self.folder, self.recipe.epochs if "epochs" in self.settings else None
-        with folder.locked() if folder else contextlib.nullcontext():
-            if folder:
-                folder.require(CHOICE, PLOT)
-            if folder and (folder.path / CHOICE).exists():
+        asked = dataclasses.replace(self.recipe, jit_compile="auto").to_toml()
+        job = hashlib.sha256(
+            ascii((self.data.fingerprint, budget, epochs, asked)).encode()
+        ).hexdigest()
+        if folder is None:
+            return choose(job, self.data, self.backbones, self.recipe, budget, epochs, self.cache)
+        with folder.locked():
+            folder.require(CHOICE, PLOT)
+            started = [name for name in _STARTED if (folder.path / name).exists()]
+            if (folder.path / CHOICE).exists():
                 choice = Choice.from_json((folder.path / CHOICE).read_text("utf-8"))
-                if (choice.fingerprint, choice.max_latency) == (self.data.fingerprint, budget):
+                if choice.job == job:
                     return choice
-            elif not (folder and folder.checkpoint.exists()):
-                if folder:
-                    folder.require("recipe.toml", *OUTPUTS)
-                choice = choose(self.data, self.backbones, self.recipe, budget, epochs, self.cache)
-                if folder:
-                    self._plot(choice)
-                    folder.write_text(CHOICE, choice.to_json())
-                return choice
-        raise UserError(
-            f"{self.out} holds a run of another model, data or `max_latency`; repeat its command "
-            "to resume it, or choose another output folder"
-        )
+            if started:
+                raise UserError(
+                    f"{self.out} already holds {started[0]}, from a job with other data or "
+                    "settings; repeat its command to resume it, or choose another output folder"
+                )
+            folder.require("recipe.toml", *OUTPUTS)
+            choice = choose(job, self.data, self.backbones, self.recipe, budget, epochs, self.cache)
+            self._plot(choice)
+            folder.write_text(CHOICE, choice.to_json())
+            return choice
 
     def _frozen(self, candidate: Candidate, out: Path | None, **settings: Any) -> Run:
         return self._train(candidate, out, epochs=0, unlabelled="", **settings)

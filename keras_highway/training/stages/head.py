@@ -19,6 +19,7 @@ from keras_highway.training.stages import building, held_out, pretraining
 from keras_highway.training.store.features import FeatureCache
 
 STAGE = "head"
+_MOST_RECORDED = 10_000
 ROUND = 50
 """Iterations between restarts of the search direction, where a checkpoint can be taken."""
 
@@ -46,7 +47,8 @@ def fit_head(session: Session, data: Dataset, cache: FeatureCache) -> None:
         found = pretraining.features(lower, split)
         return [found.inputs], found.labels
 
-    most = max(pretraining.FEATURE_BYTES // (4 * layer.kernel.shape[0]), 1)
+    copies = 4 if recipe.head_folds else 1  # A cross-validation holds several at once.
+    most = max(pretraining.FEATURE_BYTES // (4 * copies * layer.kernel.shape[0]), 1)
     rows = held_out.sample(len(data.train), most)
     is_sampled = recipe.head_first and len(rows) < len(data.train)
     train = data.train.subset(rows) if is_sampled else data.train
@@ -64,9 +66,10 @@ def fit_head(session: Session, data: Dataset, cache: FeatureCache) -> None:
         layer.set_weights(probe.fit(blocks, problem, best))
         progress = Progress(STAGE, 1, 1, session.cluster.is_chief)
         progress.epoch(_add_row(session, problem, validation, best.loss, started))
-        held_out.record(
-            session, held_out.OutOfFold(rows, best.predictions, fold, np.hstack(blocks))
-        )
+        some = held_out.sample(len(rows), _MOST_RECORDED)
+        references = np.hstack([x[some] for x in blocks])
+        evidence = held_out.OutOfFold(rows[some], best.predictions[some], fold[some], references)
+        held_out.record(session, evidence)
     else:
         x = np.hstack(blocks) if len(blocks) > 1 else blocks[0]
         some = held_out.sample(len(x), held_out.MOST_REFERENCES)

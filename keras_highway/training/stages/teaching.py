@@ -15,7 +15,7 @@ from keras_highway._text import note
 from keras_highway.data import storage
 from keras_highway.data.dataset import Dataset, Form, Indexed, Split
 from keras_highway.data.images import conversion, files
-from keras_highway.data.splitting import digests
+from keras_highway.data.splitting import digests, seen
 from keras_highway.errors import UserError
 from keras_highway.graph import heads
 from keras_highway.graph.spec import ModelSpec
@@ -59,6 +59,10 @@ def taught(data: Dataset, teacher: ModelSpec, recipe: Recipe) -> TaughtDataset:
     for x, _ in lessons.batches(storage.chunk_rows(shape)) if paths else ():
         digest.update(x.tobytes())
     fields: dict[str, Any] = vars(data) | {"fingerprint": digest.hexdigest()}
+    if paths:  # The student learns from these too.
+        learnt = data.seen or seen.record(data.train)
+        more = digests.of_bytes(Path(path).read_bytes() for path in paths)
+        fields["seen"] = learnt._replace(distinctive=np.union1d(learnt.distinctive, more))
     return TaughtDataset(
         **fields, teacher=teacher, lessons=lessons, lesson_shape=shape, read_lessons=read
     )
@@ -94,13 +98,15 @@ def with_features(data: Dataset, cache: FeatureCache, policy: str) -> TaughtData
             np.isnan(targets), logits > 0 if data.task.activation else logits, targets
         )
 
-    features = (features - features.mean(axis=0)) * probe.scales(blocks)
+    features -= features.mean(axis=0)
+    features *= probe.scales(blocks)
     if not isinstance(lessons, Indexed):
         inputs = storage.collect(digests.inputs_of(lessons))
         lessons = Indexed(inputs, targets, np.arange(len(targets)))
-    packed = np.column_stack([targets, features])
-    labels = np.zeros((len(lessons.labels), packed.shape[1]), "float32")
-    labels[lessons.rows] = packed
+    targets = targets.reshape(len(targets), -1)
+    columns = targets.shape[1]
+    labels = np.zeros((len(lessons.labels), columns + features.shape[1]), "float32")
+    labels[lessons.rows, :columns], labels[lessons.rows, columns:] = targets, features
     return dataclasses.replace(data, lessons=dataclasses.replace(lessons, labels=labels))
 
 
