@@ -16,7 +16,7 @@ from sklearn.covariance import EmpiricalCovariance
 
 import keras_highway
 from keras_highway import UserError, cli, predict, predict_frame, train, zoo
-from keras_highway.estimators import ZLinClassifier
+from keras_highway.estimators import ZLinClassifier, ZLinRegressor
 from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.predictor import Predictor
 from keras_highway.inference.trust import reasons, uncertainty
@@ -88,6 +88,14 @@ def test_novelty_flags_a_twentieth_of_ordinary_rows_and_all_in_the_wrong_units(p
     assert flagged(new.assign(area=new["area"] / 1000)) > 0.99
     assert flagged(new.assign(town="unheard of")) > 0.99
     assert flagged(new.assign(noise=np.inf * 0)) < 0.5  # Training had gaps there.
+
+
+def test_novelty_expects_new_words_in_a_column_of_many():
+    random = np.random.default_rng(0)
+    towns = [f"town {number}" for number in random.zipf(1.5, 2600)]
+    rows = pd.DataFrame({"size": random.normal(size=2600), "town": towns})
+    model = ZLinRegressor(epochs=2, random_state=0).fit(rows[:600], rows["size"][:600])
+    assert 0.025 < (model.novelty(rows[600:]) >= 0.95).mean() < 0.075
 
 
 def test_novelty_tells_other_pictures_and_survives_saving(colours):

@@ -15,7 +15,7 @@ from keras_highway.graph.spec import ModelSpec
 from keras_highway.inference.trust import reasons
 from keras_highway.inference.trust.coverage import Scores, Spread
 from keras_highway.inference.trust.novelty import LEAST_EXAMPLES, Gaussian, Scale
-from keras_highway.inference.trust.vectors import Profile, Vectors
+from keras_highway.inference.trust.vectors import Profile, Vectors, without_lone_words
 from keras_highway.layers._common import Tensor
 from keras_highway.tasks.multilabel import THRESHOLD
 
@@ -60,9 +60,10 @@ class Statistics:
         task, by_features = spec.task, reads_features(spec)
         by_class = by_features and train.targets.ndim == 1
         classes = train.targets if by_class else np.zeros(len(train.inputs), int)
+        references = without_lone_words(train.inputs, spec.columns)
 
         def density(rows: np.ndarray) -> tuple[Profile | None, Gaussian]:
-            inputs = train.inputs[rows]
+            inputs = references[rows]
             profile = None if by_features else Profile.fit(inputs, spec.columns)
             return profile, Gaussian.fit(Vectors.of(np, profile, inputs).values, classes[rows])
 
@@ -75,7 +76,7 @@ class Statistics:
         for fold in np.unique(folds := held.folds % _MOST_FOLDS):
             own = folds == fold
             others, fitted = density(np.flatnonzero(~own))
-            distances[own] = fitted.distances(np, Vectors.of(np, others, held.inputs[own]))
+            distances[own] = fitted.distances(np, Vectors.of(np, others, references[own]))
         if len(distances) >= LEAST_EXAMPLES and (profile or spec.with_features):
             scale = Scale.fit(distances)
         if labelled and task.activation:

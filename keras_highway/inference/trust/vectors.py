@@ -77,6 +77,19 @@ class Profile(NamedTuple):
         return xp.where(gaps, zero, rises + self.scores[:, 0]), xp.where(flags, one, zero)
 
 
+def without_lone_words(rows: np.ndarray, columns: Sequence[Column] | None) -> np.ndarray:
+    """Code each word that occurs once as unknown, which is how its row would look if it were new.
+
+    Otherwise no training row has an unknown word, though many new rows do in a column of towns.
+    """
+    rows = rows.copy()
+    for cells, column in zip(rows.T, columns or (), strict=False):
+        if column.categories is not None:
+            codes, counts = np.unique(cells, return_counts=True)
+            cells[np.isin(cells, codes[counts == 1])] = 0
+    return rows
+
+
 def _normal_scores(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     count = len(ordered)
     knots = ordered[(_LEVELS * count).astype(int)]
