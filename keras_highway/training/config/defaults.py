@@ -1,6 +1,6 @@
 """Every default of `train`, `tune`, `compress` and the estimators, as one pure function.
 
-The base values are the fields of `Recipe`, and the named tables are in recipes/defaults.toml.
+The base values are the fields of `Recipe`, and the named tables are in recipes/default*.toml.
 """
 
 import math

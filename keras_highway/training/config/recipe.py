@@ -84,7 +84,8 @@ class Recipe:
     gate_learning_rate: NonNegative = 0.0
     """The gates' own peak rate, on the same schedule. With 0 they get `learning_rate`."""
     first_layer_learning_rate: NonNegative = 0.0
-    """The rate of the first layer with trainable weights; 0 means `learning_rate`."""
+    """The rate of the first layer with trainable weights, and of a bottleneck right after it; 0
+    means `learning_rate`."""
     head_learning_rate: NonNegative = 0.0
     """The rate of the last layer with weights; 0 means `learning_rate`."""
     bias_boost: Positive = 1.0
@@ -178,8 +179,9 @@ class Recipe:
     pretrain_start: Literal["examples", "random"] = "examples"
     """What later wide layers start from. The first always starts from small multiples of
     examples."""
-    bottleneck_method: Literal["pca", "autoencoder"] = "pca"
-    """A bottleneck is its input's leading principal subspace, or a tied linear autoencoder."""
+    bottleneck_method: Literal["pca", "pooling", "autoencoder"] = "pca"
+    """A bottleneck is its input's leading principal subspace, or a tied linear autoencoder. With
+    `pooling`, the first one sums units that respond together, and the others are as with `pca`."""
     bottleneck_learning_rate: Positive = 1e-4
     """The peak rate of a bottleneck's autoencoder."""
     bottleneck_penalty: NonNegative = 1e-3

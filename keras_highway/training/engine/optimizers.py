@@ -10,6 +10,7 @@ from keras import ops
 from keras.layers import BatchNormalization
 
 from keras_highway.graph import topology
+from keras_highway.layers import LinearBottleneck
 from keras_highway.layers._common import Tensor
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine.adam import Adam
@@ -87,8 +88,9 @@ def _own_shares(model: keras.Model, recipe: Recipe) -> dict[int, float]:
         shares |= {id(weight): share for weight in last.weights}
     if recipe.first_layer_learning_rate:
         share = recipe.first_layer_learning_rate / recipe.learning_rate
-        first = next(layer for layer in topology.layers(model) if layer.trainable_weights)
-        shares |= {id(weight): share for weight in first.weights}
+        first, *later = (layer for layer in topology.layers(model) if layer.trainable_weights)
+        slow = [first, *(layer for layer in later[:1] if isinstance(layer, LinearBottleneck))]
+        shares |= {id(weight): share for layer in slow for weight in layer.weights}
     return shares
 
 

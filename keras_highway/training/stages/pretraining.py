@@ -18,11 +18,12 @@ from keras_highway.graph.topology import layers_before
 from keras_highway.inference import predictor
 from keras_highway.layers import LinearBottleneck, ZeroBiasReLU
 from keras_highway.layers.maxout import Maxout
-from keras_highway.layers.whitening import principal_axes
+from keras_highway.layers.whitening import PCAWhitening
 from keras_highway.training.config.recipe import Recipe
 from keras_highway.training.engine import feed, loop
 from keras_highway.training.engine.objectives import Autoencoder
 from keras_highway.training.engine.session import Session
+from keras_highway.training.stages import bottlenecks
 from keras_highway.training.store.cache import StageCache
 
 FEATURE_BYTES = 2**30
@@ -37,6 +38,7 @@ _AUTOENCODER_KEYS = (
 
 Encoder = list[keras.layers.Layer]
 _WEIGHTED = (ZeroBiasReLU, LinearBottleneck, keras.layers.Dense)
+_FIRST_LAYERS = [PCAWhitening, ZeroBiasReLU]
 _ACTIVATING = (keras.layers.BatchNormalization, keras.layers.ReLU, keras.layers.PReLU, Maxout)
 
 
@@ -111,9 +113,8 @@ def _pretrain_layers(session: Session, split: Split, cache: StageCache, key: obj
             note(f"{stage}: taken from an earlier trial")
             for variable, array in zip(weights, arrays, strict=True):
                 variable.assign(array)
-        elif isinstance(layer, LinearBottleneck) and recipe.bottleneck_method == "pca":
-            note(f"{stage}: principal components of its input")
-            _set_to_principal_axes(session.model, layer, recipe, split)
+        elif isinstance(layer, LinearBottleneck) and recipe.bottleneck_method != "autoencoder":
+            _solve(session.model, layer, recipe, split)
         else:
             _train(session, stage, encoder, recipe, split, first=depth == 0)
         session.finish(stage)
@@ -149,17 +150,22 @@ def _stage_recipe(recipe: Recipe, layer: keras.layers.Layer, first: bool) -> Rec
     )
 
 
-def _set_to_principal_axes(
-    model: keras.Model, layer: LinearBottleneck, recipe: Recipe, split: Split
-) -> None:
-    """Set the kernel to the leading principal subspace, which a linear autoencoder converges to.
+def _solve(model: keras.Model, layer: LinearBottleneck, recipe: Recipe, split: Split) -> None:
+    """Set a bottleneck's kernel in closed form. Only an overcomplete first layer can be pooled."""
+    below = [x for x in layers_before(model, layer).layers if x.weights][-2:]
+    codes, is_first = _inputs(model, layer, split), list(map(type, below)) == _FIRST_LAYERS
+    if recipe.bottleneck_method == "pooling" and is_first and _is_overcomplete(below[1]):
+        note(f"pretrain:{layer.name}: sums of units that respond together")
+        axes = bottlenecks.pooling(codes, layer.units, below[1].kernel.numpy())
+    else:
+        note(f"pretrain:{layer.name}: principal components of its input")
+        axes = bottlenecks.principal(codes, layer.units)
+    seed = feed.derived_seed(recipe.seed, layer.name)
+    layer.kernel.assign(bottlenecks.rotated(axes, layer.units, seed))
 
-    A random basis spreads the variance over the units, so that dropout can take any of them.
-    """
-    axes = principal_axes(_inputs(model, layer, split))[2][:, : layer.units]
-    random = np.random.default_rng(feed.derived_seed(recipe.seed, layer.name))
-    basis, _ = np.linalg.qr(random.standard_normal((layer.units, layer.units)))
-    layer.kernel.assign((axes @ basis[: axes.shape[1]]).astype("float32"))
+
+def _is_overcomplete(layer: ZeroBiasReLU) -> bool:
+    return layer.units >= 2 * layer.kernel.shape[0]
 
 
 def _inputs(model: keras.Model, layer: keras.layers.Layer, split: Split) -> Iterator[np.ndarray]:

@@ -18,6 +18,7 @@ CATALOGUE = sorted(Path(__file__).parents[3].glob("zoo/*/recipe.toml"))
 def test_every_shipped_recipe_is_valid_and_survives_a_file(tmp_path):
     for name in [*recipe_files.names(), *CATALOGUE]:
         usual = {"model": "hwcc19" if "conv" in str(name) else "zlin"}
+        usual |= {"model": "zlin_table"} if name == "default-zlin-table" else {}
         recipe = Recipe().updated(usual | recipe_files.read(name))
         (tmp_path / "r.toml").write_text(recipe.to_toml(), encoding="utf-8")
         assert Recipe().updated(recipe_files.read(tmp_path / "r.toml")) == recipe

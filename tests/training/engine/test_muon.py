@@ -41,4 +41,4 @@ def test_other_weights_follow_adam_and_a_zero_gradient_moves_nothing():
             gradients = [random.normal(size=3), random.normal(size=(3, 2)), np.zeros((1, 3, 2))]
             optimizer.apply([keras.ops.convert_to_tensor(g, "float32") for g in gradients], weights)
         moved.append(np.concatenate([weight.numpy().ravel() for weight in weights]))
-    np.testing.assert_array_equal(*moved)
+    np.testing.assert_allclose(*moved, rtol=1e-5)

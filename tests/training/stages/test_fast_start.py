@@ -126,7 +126,7 @@ def test_a_stopped_run_keeps_the_defaults_that_it_began_with(images, tmp_path, n
     plain = {key: PLAIN[key] for key in newer}
     old = {"shift": 0} if newer else {}
     first = train("hwcc19", images, tmp_path / "run", **settings, **plain, **old)
-    for name in ("metrics.json", "model.keras", "seen.npz"):
+    for name in ("metrics.json", "model.keras", "model_card.md", "seen.npz"):
         (tmp_path / "run" / name).unlink(missing_ok=True)
     shutil.rmtree(tmp_path / "run/.keras-highway")  # Earlier releases kept no checksums.
     stored = tmp_path / "run/recipe.toml"

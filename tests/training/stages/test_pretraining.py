@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 import pytest
+import scipy.linalg
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 
@@ -83,13 +84,39 @@ def test_sparse_inputs_are_thresholded_only_during_pretraining(vectors):
     np.testing.assert_allclose(input_of(model, "bottleneck1", x), np.maximum(z, 0), atol=1e-5)
 
 
+def test_a_pooling_bottleneck_ignores_the_sign_of_all_but_the_leading_components(vectors):
+    x, _ = vectors
+    model = zoo.zlin(input_shape=(12,), variance=1.0, normalize=False, units=40, bottleneck=8)
+    keras_highway.pretrain(model, x, epochs=2, batch_size=20, bottleneck_method="pooling")
+    filters, kernel = (model.get_layer(name).kernel.numpy() for name in ("wide1", "bottleneck1"))
+    z = input_of(model, "wide1", x) @ filters
+    odd = filters @ kernel  # The outputs for x less those for -x are x @ odd.
+    np.testing.assert_allclose(odd[2:], 0, atol=1e-4)
+    assert np.linalg.matrix_rank(odd[:2], tol=0.01) == 2
+
+    blind = scipy.linalg.null_space(filters)
+    sums = blind @ PCA(6).fit(np.abs(z) @ blind).components_.T
+    assert scipy.linalg.subspace_angles(sums, kernel).max() < 1e-3
+
+
+@pytest.mark.parametrize("architecture", [{"units": 20}, {"units": 40, "whiten": False}])
+def test_pooling_needs_an_overcomplete_layer_on_whitened_input(vectors, architecture):
+    kernels = []
+    for method in ("pca", "pooling"):
+        keras.utils.set_random_seed(0)
+        model = zoo.zlin(input_shape=(12,), variance=1.0, bottleneck=5, **architecture)
+        keras_highway.pretrain(model, vectors[0], epochs=1, bottleneck_method=method)
+        kernels.append(model.get_layer("bottleneck1").kernel.numpy())
+    np.testing.assert_array_equal(*kernels)
+
+
 def test_the_first_layer_can_have_its_own_learning_rate(vectors):
     one_step = {"epochs": 1, "batch_size": 999, "optimizer": "sgd", "learning_rate": 0.1}
     start, usual, slow = (
         keras_highway.train("zlin", vectors, **SMALL, **one_step | settings).model
         for settings in ({"epochs": 0}, {}, {"first_layer_learning_rate": 0.025})
     )
-    for name, share in (("wide1", 0.25), ("wide2", 1)):
+    for name, share in (("wide1", 0.25), ("bottleneck1", 0.25), ("wide2", 1)):
         before, full, own = (m.get_layer(name).kernel.numpy() for m in (start, usual, slow))
         assert np.abs(full - before).max() > 1e-4
         np.testing.assert_allclose(own - before, share * (full - before), atol=1e-6)
