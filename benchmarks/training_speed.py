@@ -29,7 +29,10 @@ EXAMPLES = {"highway": 2048, "autoencoder": 10_000}
 BATCH_SIZES = {"highway": 128, "autoencoder": 200}
 OURS = {
     "highway": ["hwcc19"],
-    "autoencoder": ["zlin", "pairs=0", "whiten=false", "epochs=0", "head_iterations=0"],
+    "autoencoder": [
+        *("zlin", "pairs=0", "whiten=false", "epochs=0", "head_iterations=0"),
+        *("pretrain_input_dropout=0.2", "pretrain_code_dropout=0.5", "pretrain_threshold=1"),
+    ],
 }
 CONTENDERS = {
     "highway": ["ours+muon", "torch_twins+muon", "ours", "torch_twins", "plain_keras"],

@@ -32,7 +32,8 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
     Format 1 had no fast initialisation. Up to format 2, the split was a plain draw, colour
     profiles and per cent signs were ignored, and the outer folders were always the classes. Only a
     job that is `resuming` goes on reading its data so. The members of `zlin_table` had no folds and
-    no steps, and shared their embeddings.
+    no steps, and shared their embeddings. Z-Lin had the paper's whitening and threshold, one rate
+    and no calibration.
     """
     values = dict(values)
     stored = values.pop("format", FORMAT)
@@ -42,6 +43,10 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
         return values
     values = {"whiten_patches": False, "identity_start": False, "bias_boost": 1.0, **values}
     values = {"feature_weight": 0.0, **values}  # A student learnt its teacher's predictions.
+    if values.get("model") in ("zlin", "zlin_deep", "zlin_higgs") and not resuming:
+        plain = {"first_layer_learning_rate": 0.0, "pretrain_threshold": 1.0, "calibrate": False}
+        values = plain | values
+        values["architecture"] = {"whitening_power": 1.0} | values.get("architecture", {})
     if values.get("model") == "zlin_table":
         shared = {"own_embeddings": False, "steps": 0, "dimensions": 4}
         values = {"folds": 0, **values, "architecture": shared | values.get("architecture", {})}

@@ -1,6 +1,6 @@
 """Keeps the catalogue: files a finished run, ships its weights, and writes the table of results.
 
-python zoo/catalogue.py add RUN... NAME --data cifar10 [--ship]
+python zoo/catalogue.py add RUN... NAME --data cifar10 [--ship WEIGHTS]
 python zoo/catalogue.py table
 """
 
@@ -32,9 +32,9 @@ PAPERS = tomllib.loads((CATALOGUE / "papers.toml").read_text(encoding="utf-8"))
 
 
 def add(
-    runs: Sequence[Path], name: str, data: str, ship: bool, class_names: list[str] | None
+    runs: Sequence[Path], name: str, data: str, ship: str | None, class_names: list[str] | None
 ) -> None:
-    """Each of `runs` went on from the one before. Shipped weights are `name` without its model.
+    """Each of `runs` went on from the one before. `ship` names the weights, to ship them.
 
     `data` is the data set's TFDS name, which replaces the path of the copy that the runs read.
     """
@@ -47,13 +47,10 @@ def add(
     results = stages[-1] | {key: round(sum(stage[key] for stage in stages), 1) for key in totals}
     results["augmentation"] = dict(ChainMap(*(stage["augmentation"] for stage in stages)))
     if ship:
-        model, _, weights = name.partition("-")
-        if model != recipes[-1]["model"] or not weights:
-            raise SystemExit(f"to ship it, name it {recipes[-1]['model']}-WEIGHTS")
-        if weights in pretrained.shipped(model):
-            raise SystemExit(f"{model}:{weights} is shipped, and must keep its numbers")
-        accuracy = _ship(runs, name, recipes[-1]["data"], class_names)
-        results |= {"weights": f"{model}:{weights}", "weights_test_accuracy": accuracy}
+        if ship in pretrained.shipped(model := recipes[-1]["model"]):
+            raise SystemExit(f"{model}:{ship} is shipped, and must keep its numbers")
+        accuracy = _ship(runs, f"{model}-{ship}", recipes[-1]["data"], class_names)
+        results |= {"weights": f"{model}:{ship}", "weights_test_accuracy": accuracy}
     (folder := CATALOGUE / name).mkdir(exist_ok=True)
     for number, recipe in enumerate(recipes, 1):
         start = f"stage{number - 1}" if number > 1 else Path(recipe["weights"]).name
@@ -147,7 +144,7 @@ def main() -> None:
     adding.add_argument("runs", type=Path, nargs="+", help="a run, or its stages in order")
     adding.add_argument("name")
     adding.add_argument("--data", required=True, help="the data set's TFDS name")
-    adding.add_argument("--ship", action="store_true", help="put the weights in the package")
+    adding.add_argument("--ship", metavar="WEIGHTS", help="put them in the package, by this name")
     adding.add_argument("--class-names", nargs="+", help="to ship, if the run had only numbers")
     arguments = parser.parse_args()
     if arguments.command == "add":

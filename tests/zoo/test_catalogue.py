@@ -48,7 +48,7 @@ def test_the_results_page_is_what_the_catalogue_gives(catalogue):
 
 
 def test_stages_are_shipped_as_one_run_with_the_score_of_its_file(empty, stages, tmp_path):
-    empty.add(stages, "mlp-mine", "fashion_mnist", ship=True, class_names=None)
+    empty.add(stages, "mlp-mine", "fashion_mnist", ship="mine", class_names=None)
     with np.load(SAMPLE) as file:
         x, y = file["x_test"].reshape(-1, 28, 28, 1), file["y_test"].ravel()
     accuracy = np.mean(np.argmax(zoo.mlp(weights="mine")(x), 1) == y)
@@ -64,10 +64,10 @@ def test_stages_are_shipped_as_one_run_with_the_score_of_its_file(empty, stages,
     assert f"| **{accuracy:.2%}** | none | flip, shift | 1 + 3 |" in empty.page()
 
     with pytest.raises(SystemExit, match="must keep its numbers"):
-        empty.add(stages[:1], "mlp-mine", "fashion_mnist", ship=True, class_names=None)
+        empty.add(stages[:1], "mlp-mine", "fashion_mnist", ship="mine", class_names=None)
 
 
 def test_stages_out_of_order_are_refused(empty, stages, tmp_path):
     with pytest.raises(SystemExit, match="did not start from it"):
-        empty.add(stages[::-1], "mlp-mine", "fashion_mnist", ship=True, class_names=None)
+        empty.add(stages[::-1], "mlp-mine", "fashion_mnist", ship="mine", class_names=None)
     assert not list(tmp_path.iterdir())

@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import os
+from unittest import mock
 
 import keras
 import numpy as np
@@ -41,7 +43,8 @@ def run(tmp_path_factory):
     command += ["--test-data", save(TEST, folder / "test.csv"), "--target", "status"]
     command += ["--epochs", "12", "--batch-size", "32", "--out", str(folder / "run")]
     settings = ["units=32", "bottleneck=8", "learning_rate=0.01"]
-    assert not main(command + [f"--set={setting}" for setting in settings])
+    with mock.patch.dict(os.environ):  # Later tests' children must not inherit what it sets.
+        assert not main(command + [f"--set={setting}" for setting in settings])
     return folder / "run"
 
 

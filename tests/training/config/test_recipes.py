@@ -58,6 +58,16 @@ def test_arguments_override_a_file_which_overrides_its_base(images, tmp_path):
     assert recipe.architecture == {"n": 0.3, "m": 2, "dropout": 0.5}
 
 
+@pytest.mark.parametrize(
+    "name", ["paper-zlin_deep-cifar10", CATALOGUE[0].parents[1] / "zlin-fashion_mnist/recipe.toml"]
+)
+def test_the_papers_and_stored_recipes_get_none_of_z_lins_own_defaults(images, name):
+    recipe, _ = plan(None, images, name, {"validation": 0})
+    assert (recipe.pretrain_threshold, recipe.architecture["whitening_power"]) == (1, 1)
+    assert not (recipe.first_layer_learning_rate or recipe.calibrate)
+    assert recipe.bottleneck_method != "pooling"
+
+
 def test_users_text_stays_text_in_a_recipe():
     target = 'a"\nepochs = 9 # é\\'
     stored = tomllib.loads(Recipe().updated({"target": target}).to_toml())
