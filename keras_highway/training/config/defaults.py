@@ -20,7 +20,7 @@ LENGTHS = {
     "default-transformer": (50_000, 10, 100),
     "default-imagenet": (13_500, 3, 10),
     "default-mobilenet": (8_000, 2, 10),
-    "default-student": (24_000, 2, 20),
+    "default-student": (42_000, 2, 30),
     "default-dinov2": (5_000, 1, 5),
     "default-distillation": (50_000, 5, 100),
     "default-zlin": (500_000, 10, 30),

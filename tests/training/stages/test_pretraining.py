@@ -76,7 +76,8 @@ def test_every_stage_runs_and_the_head_is_logistic_regression(vectors):
 def test_sparse_inputs_are_thresholded_only_during_pretraining(vectors):
     x, _ = vectors
     model = zoo.zlin(input_shape=(12,), normalize=False, **SMALL)
-    keras_highway.pretrain(model, x, epochs=2, batch_size=20, pretrain_sparse_inputs=True)
+    sparse = {"pretrain_sparse_inputs": True, "pretrain_threshold": 1, "bottleneck_method": "pca"}
+    keras_highway.pretrain(model, x, epochs=2, batch_size=20, **sparse)
     z = input_of(model, "wide1", x) @ model.get_layer("wide1").kernel.numpy()
     axes = PCA(5).fit(z * (z > 1)).components_
     kernel = model.get_layer("bottleneck1").kernel.numpy()
