@@ -18,7 +18,8 @@ class PlainRows:
         self.applies = all(c.name in places and not (c.date or c.unit) for c in columns)
         self.places = [places.get(column.name, 0) for column in columns]
         self.codes = [
-            c.categories and {w: i + 1 for i, w in enumerate(c.categories)} for c in columns
+            None if c.categories is None else {w: i + 1 for i, w in enumerate(c.categories)}
+            for c in columns
         ]
         self.low, self.high = np.array([_range(column) for column in columns]).T
 

@@ -61,7 +61,7 @@ def train(
     settings = {k: v for k, v in settings.items() if v is not None}
     with _without_repeated_notes(), tempfile.TemporaryDirectory() as scratch:
         job = _Job(data, out, settings, callbacks, cluster, Path(scratch))
-        return job.run(budget and float(budget)) if len(job.data.shape) == 3 else None
+        return job.run(float(budget) if budget else None) if len(job.data.shape) == 3 else None
 
 
 class _Job:
