@@ -43,9 +43,9 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
         return values
     values = {"whiten_patches": False, "identity_start": False, "bias_boost": 1.0, **values}
     values = {"feature_weight": 0.0, **values}  # A student learnt its teacher's predictions.
+    values = {"first_layer_learning_rate": 0.0, "pretrain_threshold": 1.0, **values}
+    values = {"calibrate": False, **values}
     if values.get("model") in ("zlin", "zlin_deep", "zlin_higgs") and not resuming:
-        values = {"first_layer_learning_rate": 0.0, "pretrain_threshold": 1.0, **values}
-        values = {"calibrate": False, **values}
         values["architecture"] = {"whitening_power": 1.0} | values.get("architecture", {})
     if values.get("model") == "zlin_table":
         shared = {"own_embeddings": False, "steps": 0, "dimensions": 4}

@@ -179,11 +179,16 @@ def _model_facts(request: Request, data: Dataset) -> ModelFacts:
     is_timms = draft.weights.endswith(".safetensors")
     from_imagenet = bool(start and (is_timms or timm_weights.is_imagenets(start.pixel_mean)))
     uses_muon = request.settings.get("optimizer", "muon") == "muon"
+    is_trained = bool(draft.weights or (start and start.is_trained))
+    is_frozen = draft.freeze != "none" or (
+        start and not all(x.trainable for x in start.model.layers)
+    )
+    has_filters = is_trained or request.settings.get("pretrain_epochs") != 0
     return ModelFacts(
         name=draft.model,
         recipe=family.default_recipe(data.shape),
         is_built=bool(draft.weights or not draft.model),
-        is_trained=bool(draft.weights or (start and start.is_trained)),
+        is_trained=is_trained,
         from_imagenet=from_imagenet,
         tuning_recipe=_tuning_recipe(start.model) if start else "default-imagenet",
         has_dense_head=bool(
@@ -194,6 +199,9 @@ def _model_facts(request: Request, data: Dataset) -> ModelFacts:
         learns_features=teaching.has_features(data) and _has_dense_head(request),
         has_class_weight=bool(draft.class_weight),
         has_muon_and_batch_norm=uses_muon and draft.architecture.get("batch_norm", True),
+        uses_sgd=request.settings.get("optimizer") == "sgd",
+        learning_rate=draft.learning_rate if "learning_rate" in request.settings else 0.0,
+        tunes_learnt_filters=has_filters and not is_frozen,
     )
 
 

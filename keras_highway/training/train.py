@@ -129,9 +129,8 @@ def pretrain(
         raise UserError("pretrain takes a Keras model, such as keras_highway.zoo.zlin()")
     short = ("epochs", "batch_size", "optimizer", "learning_rate")
     settings = {f"pretrain_{k}" if k in short else k: value for k, value in settings.items()}
-    stored = recipe_files.merged(
-        recipe_files.read("default-zlin"), recipe_files.read(recipe) if recipe else {}
-    )
+    usual = {k: v for k, v in recipe_files.read("default-zlin").items() if "architecture" not in k}
+    stored = recipe_files.merged(usual, recipe_files.read(recipe) if recipe else {})
     # The model is already built, so a recipe's arguments for it are checked and no more.
     complete = Recipe().updated({"model": "zlin", **stored}).updated(settings)
     spec = ModelSpec(model)

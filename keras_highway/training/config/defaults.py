@@ -58,6 +58,11 @@ class ModelFacts(NamedTuple):
     has_class_weight: bool = False
     has_muon_and_batch_norm: bool = True
     callback_sets_rate: bool = False
+    uses_sgd: bool = False
+    learning_rate: float = 0.0
+    """The user's own, if they gave one."""
+    tunes_learnt_filters: bool = True
+    """Whether its first layer is trained or pre-trained, and no layer is frozen."""
     compressed: Literal["", "convolutional", "dense"] = ""
 
 
@@ -88,6 +93,11 @@ def _rules(model: ModelFacts, data: DataFacts) -> Iterator[tuple[str, Settings]]
     size = f"{data.examples:,} examples"
     usual = _sized(model.recipe, data.examples)
     yield f"{model.recipe}, for {size}", usual
+    if model.recipe == "default-zlin" and model.uses_sgd:
+        yield "Z-Lin with SGD", {"learning_rate": 0.03, "weight_decay": 0.0}
+    elif model.recipe == "default-zlin" and model.tunes_learnt_filters and not model.compressed:
+        rate = float(f"{(model.learning_rate or usual['learning_rate']) / 10:.3g}")
+        yield "learnt filters overfit first", {"first_layer_learning_rate": rate}
     if model.recipe == "default-table":
         yield f"a table of {size}", _for_dense_table(usual, data.examples)
     if model.recipe == "default-zlin-table":

@@ -25,6 +25,8 @@ def pooling(codes: Iterable[np.ndarray], units: int, filters: np.ndarray) -> np.
         filters: The wide layer's kernel. Its rows are whitened components, the largest first.
     """
     _, variances, axes = principal_axes(codes)
+    if not len(variances):  # The examples are all alike.
+        return axes
     spread = axes * np.sqrt(variances)  # Its product with its transpose is the covariance.
     to_input = np.linalg.pinv(filters.astype("float64"))
     rest = spread - to_input @ (filters @ spread)

@@ -68,6 +68,21 @@ def test_the_papers_and_stored_recipes_get_none_of_z_lins_own_defaults(images, n
     assert recipe.bottleneck_method != "pooling"
 
 
+@pytest.mark.parametrize(
+    ("settings", "rates"),
+    [
+        ({}, (1e-3, 1e-4, 0.1)),
+        ({"learning_rate": 1e-5}, (1e-5, 1e-6, 0.1)),
+        ({"optimizer": "sgd"}, (0.03, 0, 0)),
+        ({"pretrain_epochs": 0}, (1e-3, 0, 0.1)),
+        ({"weights": "fashion_mnist", "freeze": "body"}, (1e-3, 0, 0.1)),
+    ],
+)
+def test_z_lin_slows_only_filters_that_it_has_learnt(images, settings, rates):
+    recipe, _ = plan("zlin", "sample" if "weights" in settings else images, None, settings)
+    assert (recipe.learning_rate, recipe.first_layer_learning_rate, recipe.weight_decay) == rates
+
+
 def test_users_text_stays_text_in_a_recipe():
     target = 'a"\nepochs = 9 # é\\'
     stored = tomllib.loads(Recipe().updated({"target": target}).to_toml())

@@ -111,6 +111,12 @@ def test_pooling_needs_an_overcomplete_layer_on_whitened_input(vectors, architec
     np.testing.assert_array_equal(*kernels)
 
 
+def test_blank_images_leave_finite_weights():
+    model = zoo.zlin(input_shape=(3, 3, 1), **SMALL)
+    keras_highway.pretrain(model, np.full((8, 3, 3, 1), 200, "uint8"), epochs=1)
+    assert all(np.isfinite(array).all() for array in model.get_weights())
+
+
 def test_the_first_layer_can_have_its_own_learning_rate(vectors):
     one_step = {"epochs": 1, "batch_size": 999, "optimizer": "sgd", "learning_rate": 0.1}
     start, usual, slow = (
