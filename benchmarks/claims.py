@@ -72,10 +72,14 @@ SMALL_DENSE = SGD | {
     "pretrain_epochs": 10,
     "pretrain_later_share": 0.25,
     "head_iterations": 25,
-    # Z-Lin's defaults would give it advantages that its rivals' lack.
-    **{"whitening_power": 1.0, "first_layer_learning_rate": 0.0, "calibrate": False},
-    **{"pretrain_input_dropout": 0.2, "pretrain_code_dropout": 0.5, "pretrain_threshold": 1.0},
-    **{"pretrain_learning_rate": 2e-3, "bottleneck_method": "pca"},
+    # Z-Lin's defaults would give it advantages that its rivals lack.
+    "whitening_power": 1.0,
+    "calibrate": False,
+    "pretrain_input_dropout": 0.2,
+    "pretrain_code_dropout": 0.5,
+    "pretrain_threshold": 1.0,
+    "pretrain_learning_rate": 2e-3,
+    "bottleneck_method": "pca",
 }
 RIVALS: dict[str, Settings] = {  # Each has 0.36 million weights.
     "Z-Lin": {"bottleneck": 250},

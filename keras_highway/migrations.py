@@ -41,10 +41,16 @@ def recipe(values: Mapping[str, Any], origin: object, resuming: bool) -> dict[st
         raise UserError(f"{origin} has format {stored!r}; upgrade keras_highway")
     if stored == FORMAT:
         return values
-    values = {"whiten_patches": False, "identity_start": False, "bias_boost": 1.0, **values}
-    values = {"feature_weight": 0.0, **values}  # A student learnt its teacher's predictions.
-    values = {"first_layer_learning_rate": 0.0, "pretrain_threshold": 1.0, **values}
-    values = {"calibrate": False, **values}
+    values = {
+        "whiten_patches": False,
+        "identity_start": False,
+        "bias_boost": 1.0,
+        "feature_weight": 0.0,  # A student learnt its teacher's predictions.
+        "first_layer_learning_rate": 0.0,
+        "pretrain_threshold": 1.0,
+        "calibrate": False,
+        **values,
+    }
     if values.get("model") in ("zlin", "zlin_deep", "zlin_higgs") and not resuming:
         values["architecture"] = {"whitening_power": 1.0} | values.get("architecture", {})
     if values.get("model") == "zlin_table":

@@ -7,7 +7,7 @@ import numpy as np
 from keras_highway.layers.whitening import principal_axes
 
 _POOLED_SHARE, _POOLED_WHITENING, _LINEAR_SIZE = 0.75, 0.3, 0.7
-"""These were chosen on CIFAR-10's validation data, where none of them mattered by a point."""
+"""On CIFAR-10's validation data, the first two mattered by about a point. The third is untuned."""
 
 
 def principal(codes: Iterable[np.ndarray], units: int) -> np.ndarray:

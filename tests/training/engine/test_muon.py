@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 
+from keras_highway.training.engine.adam import Adam
 from keras_highway.training.engine.muon import Muon
 
 
@@ -34,11 +35,11 @@ def test_a_kernel_follows_its_orthogonalised_momentum(shape, dtype, tolerance):
 
 def test_other_weights_follow_adam_and_a_zero_gradient_moves_nothing():
     moved = []
-    for optimizer in (Muon(0.1), keras.optimizers.Adam(0.1)):
+    for optimizer in (Muon(0.1), Adam(0.1)):
         random = np.random.default_rng(0)
         weights = [keras.Variable(np.ones(shape, "float32")) for shape in [(3,), (3, 2), (1, 3, 2)]]
         for _ in range(3):
             gradients = [random.normal(size=3), random.normal(size=(3, 2)), np.zeros((1, 3, 2))]
             optimizer.apply([keras.ops.convert_to_tensor(g, "float32") for g in gradients], weights)
         moved.append(np.concatenate([weight.numpy().ravel() for weight in weights]))
-    np.testing.assert_allclose(*moved, rtol=1e-5)
+    np.testing.assert_array_equal(*moved)
